@@ -1,0 +1,1 @@
+"""Translation between the ledger's port and the world."""

@@ -1,0 +1,1 @@
+"""Executors start, poll and cancel attempts."""

@@ -1,0 +1,1 @@
+"""The executor that runs jobs on the worker's own machine."""

@@ -1,0 +1,1 @@
+"""Readers that turn job files into specs."""

@@ -1,0 +1,75 @@
+"""Read a job file, telling its format from its content."""
+
+import os
+from collections.abc import Callable
+from importlib.metadata import entry_points
+from typing import NamedTuple
+
+from jobledger.domain.errors import BadInput
+from jobledger.domain.job.spec import Spec
+
+MAX_FILE_BYTES = 16 << 20
+
+
+class Source(NamedTuple):
+    """A file's text, with no byte-order mark and with `\\n` line ends."""
+
+    path: str
+    text: str
+
+    def at(self, line: int | None, message: str) -> str:
+        return f"{self.path}:{line}: {message}" if line else f"{self.path}: {message}"
+
+    def error(self, line: int | None, message: str) -> BadInput:
+        return BadInput(self.at(line, message))
+
+
+class Reading(NamedTuple):
+    """What a file means."""
+
+    format: str
+    specs: list[Spec]
+    warnings: list[str]
+
+
+class Format(NamedTuple):
+    """What a package registers under the entry point group `jobledger.formats`."""
+
+    #: How sure the reader is that the text is its own: 0 for not at all, up to 100.
+    recognise: Callable[[Source], int]
+    read: Callable[[Source], Reading]
+
+
+def read_file(path: str | os.PathLike[str]) -> Reading:
+    """Read a job file of any registered format. Raises `BadInput`, naming the file and line."""
+    source = load(os.fspath(path))
+    formats: list[Format] = [entry.load() for entry in entry_points(group="jobledger.formats")]
+    sureness, best = max(((f.recognise(source), f) for f in formats), key=lambda pair: pair[0])
+    if not sureness:
+        raise source.error(
+            None,
+            "this is not a job file that Jobledger reads (native YAML or JSON, DIRAC JDL, or a "
+            "#PBS or #SBATCH script). To run it as a program, put -- before its name",
+        )
+    return best.read(source)
+
+
+def load(path: str) -> Source:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            source = Source(path, file.read(MAX_FILE_BYTES + 1))
+    except OSError as error:
+        raise BadInput(
+            f"{path}: {error.strerror}. Name a job file, or put -- before a command"
+        ) from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
+    if len(source.text) > MAX_FILE_BYTES:
+        raise source.error(None, f"a job file may be {MAX_FILE_BYTES >> 20} MiB at most; split it")
+    if "\0" in source.text:
+        line = source.text.count("\n", 0, source.text.index("\0")) + 1
+        raise source.error(line, "a NUL byte: this is not UTF-8 text; save the file as UTF-8")
+    if not source.text.strip():
+        raise source.error(None, "the file is empty")
+    return source

@@ -1,0 +1,27 @@
+"""The errors that users see. Each message names the cause and, where there is one, the remedy."""
+
+
+class JobledgerError(Exception):
+    """The base of every error that Jobledger raises on purpose."""
+
+    exit_status = 1
+
+
+class Refused(JobledgerError):
+    """The command was understood, and the answer is no."""
+
+
+class NotFound(Refused):
+    """There is no such job, site, attempt or file."""
+
+
+class BadInput(JobledgerError, ValueError):
+    """A value or a file cannot be read."""
+
+    exit_status = 2
+
+
+class Unreachable(JobledgerError):
+    """The ledger cannot be reached, or the connection to it was lost."""
+
+    exit_status = 3

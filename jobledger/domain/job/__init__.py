@@ -1,0 +1,1 @@
+"""The Job aggregate: its spec, events, state and decisions."""

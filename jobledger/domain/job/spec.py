@@ -1,0 +1,171 @@
+"""What a job is asked to do, as the log stores it."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain, pairwise
+from typing import Literal, Self, cast, get_args
+
+from msgspec import Raw, Struct
+
+from jobledger.domain.errors import BadInput
+from jobledger.domain.job.ids import parse_id
+
+MAX_ARRAY_SIZE = 1_000_000
+
+DependencyKind = Literal["after", "afterok", "afternotok", "afterany"]
+
+_RANGE = re.compile(r"(\d{1,9})(?:-(\d{1,9})(?::(\d{1,9}))?)?", re.ASCII)
+
+
+class Array(Struct, frozen=True, omit_defaults=True):
+    """The indices of an array's elements, and how many of them may be active at once."""
+
+    #: (first, last, step), with `last` included. No index is in two ranges.
+    ranges: tuple[tuple[int, int, int], ...]
+    throttle: int | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read `1-100`, `0-20:2,50` or `1-100%4`."""
+        indices, throttled, throttle = text.replace(" ", "").partition("%")
+        if throttled and not (re.fullmatch(r"\d{1,9}", throttle, re.ASCII) and int(throttle)):
+            raise BadInput(f"array {text!r}: the throttle after % must be a number above 0")
+        ranges = []
+        for part in indices.split(","):
+            found = _RANGE.fullmatch(part)
+            if not found:
+                raise BadInput(f"{text!r} is not an array: write 1-100, 0-20:2,50 or 1-100%4")
+            first, last, step = int(found[1]), int(found[2] or found[1]), int(found[3] or 1)
+            if last < first or not step:
+                raise BadInput(f"array {text!r}: {part} is empty; count upwards, by 1 or more")
+            ranges.append((first, last, step))
+        array = cls(tuple(sorted(ranges)), int(throttle) if throttled else None)
+        if array.size > MAX_ARRAY_SIZE:
+            raise BadInput(
+                f"array {text!r} has {array.size:,} elements, and the limit is "
+                f"{MAX_ARRAY_SIZE:,}: split it"
+            )
+        if any(before[1] >= after[0] for before, after in pairwise(array.ranges)):
+            # An index that is named twice is one element, as it is under Slurm.
+            return cls(tuple((i, i, 1) for i in sorted(set(array.indices()))), array.throttle)
+        return array
+
+    @property
+    def size(self) -> int:
+        return sum((last - first) // step + 1 for first, last, step in self.ranges)
+
+    def indices(self) -> Iterator[int]:
+        return chain.from_iterable(range(a, b + 1, step) for a, b, step in self.ranges)
+
+    def __str__(self) -> str:
+        ranges = ",".join(
+            str(first) if first == last else f"{first}-{last}" + (f":{step}" if step > 1 else "")
+            for first, last, step in self.ranges
+        )
+        return ranges + (f"%{self.throttle}" if self.throttle else "")
+
+
+class Dependency(Struct, frozen=True):
+    """Wait until `job` has started, succeeded, not succeeded, or ended in any way."""
+
+    kind: DependencyKind
+    job: str
+
+    @classmethod
+    def parse(cls, text: str) -> tuple[Self, ...]:
+        """Read `afterok:1:2,afterany:3`. An id with no kind means `afterok`."""
+        found: list[Self] = []
+        for part in text.split(","):
+            kind, *ids = part.strip().split(":")
+            if not ids:
+                kind, ids = "afterok", [kind]
+            if kind not in get_args(DependencyKind):
+                raise BadInput(
+                    f"{kind!r} is not a kind of dependency: "
+                    f"use one of {', '.join(get_args(DependencyKind))}"
+                )
+            found += (cls(cast(DependencyKind, kind), parse_id(id)) for id in ids)
+        return tuple(found)
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.job}"
+
+
+class Script(Struct, frozen=True, omit_defaults=True):
+    """A scheduler's job script, and what its scheduler would tell it about the allocation."""
+
+    dialect: Literal["pbs", "slurm"]
+    #: The script as submitted. The log keeps `digest` in its place, and the text is a blob.
+    text: str = ""
+    digest: str | None = None
+
+
+class Origin(Struct, frozen=True, omit_defaults=True):
+    """The file that a spec was read from."""
+
+    format: str
+    file: str
+    #: Directives and attributes that mean something only to the file's own system, as written.
+    kept: tuple[str, ...] = ()
+
+
+NO_ARGS = Raw(b"[]")
+NO_KWARGS = Raw(b"{}")
+
+
+class Spec(Struct, frozen=True, omit_defaults=True, gc=False):
+    """A job's description. `docs/job-files.md` says what each field means."""
+
+    function: str | None = None
+    #: JSON that only the function reads, so nothing on the way decodes it.
+    args: Raw = NO_ARGS
+    kwargs: Raw = NO_KWARGS
+    command: tuple[str, ...] = ()
+    script: Script | None = None
+    name: str | None = None
+
+    cpus: int = 1
+    #: Bytes.
+    memory: int | None = None
+    gpus: int = 0
+    #: Seconds.
+    walltime: float | None = None
+    sites: tuple[str, ...] = ()
+    banned_sites: tuple[str, ...] = ()
+
+    array: Array | None = None
+    after: tuple[Dependency, ...] = ()
+    singleton: bool = False
+    priority: int = 0
+    #: Microseconds since the epoch.
+    start_after: int | None = None
+    hold: bool = False
+    retries: int | None = None
+    never_twice: bool = False
+
+    input_sandbox: tuple[str, ...] = ()
+    input_data: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    output_data: tuple[str, ...] = ()
+
+    chdir: str | None = None
+    #: Start in an empty directory, even with no input files.
+    fresh_directory: bool = False
+    env: dict[str, str] | None = None
+    #: Variables whose values come from the submitter and stay out of the log; `*` is all.
+    inherit_env: tuple[str, ...] = ()
+    secrets: tuple[str, ...] = ()
+    stdin: str | None = None
+    stdout: str | None = None
+    stderr: str | None = None
+
+    owner: str | None = None
+    group: str | None = None
+    setup: str | None = None
+    vo: str | None = None
+    type: str | None = None
+    account: str | None = None
+    project: str | None = None
+    queue: str | None = None
+    labels: dict[str, str] | None = None
+    origin: Origin | None = None

@@ -1,0 +1,1 @@
+"""The Policy aggregate: the ledger's sanity and retry settings."""

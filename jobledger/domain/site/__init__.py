@@ -1,0 +1,1 @@
+"""The Site aggregate: a place where jobs run."""

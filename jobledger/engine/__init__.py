@@ -1,0 +1,1 @@
+"""Use cases. The engine owns the transaction."""

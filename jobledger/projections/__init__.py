@@ -1,0 +1,1 @@
+"""Read models, which a fold of the log can rebuild."""
