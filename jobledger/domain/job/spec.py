@@ -98,6 +98,31 @@ class Script(Struct, frozen=True, omit_defaults=True):
     #: The script as submitted. The log keeps `digest` in its place, and the text is a blob.
     text: str = ""
     digest: str | None = None
+    #: The word of the spec's `command` that stands for the script.
+    name: str = ""
+    #: Written for Torque, which names files and fills the node file unlike PBS Pro.
+    torque: bool = False
+
+    #: The CPUs that the directives asked for. If the spec has others, the layout is refitted.
+    cpus: int = 1
+    #: Nodes, or PBS chunks.
+    nodes: int = 1
+    #: Slurm tasks, or MPI processes.
+    tasks: int = 1
+    #: Slurm's `--cpus-per-task`, or the threads of the first PBS chunk.
+    cpus_per_task: int | None = None
+
+    #: The stream whose file takes both.
+    join: Literal["stdout", "stderr"] | None = None
+    #: The streams whose files stay in the home directory (`-k`).
+    left_at_home: tuple[Literal["stdout", "stderr"], ...] = ()
+    append: bool = False
+    umask: int | None = None
+    #: A signal's name, such as `USR1`, to send `signal_lead` seconds before the walltime ends.
+    signal: str | None = None
+    signal_lead: int = 0
+    #: Whether that signal goes to the script itself, or to what it started with `srun`.
+    signal_target: Literal["script", "steps"] = "steps"
 
 
 class Origin(Struct, frozen=True, omit_defaults=True):

@@ -1,0 +1,1 @@
+"""DIRAC's job description language."""

@@ -1,0 +1,1 @@
+"""`#PBS` scripts, for PBS Pro, OpenPBS and Torque."""

@@ -1,0 +1,1 @@
+"""What `#PBS` and `#SBATCH` scripts share."""

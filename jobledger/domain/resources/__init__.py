@@ -1,0 +1,1 @@
+"""The PBS resource language, as immutable values. `jobledger.resources` is its public name."""
