@@ -57,7 +57,7 @@ def split_options(directive: Directive, syntax: Syntax) -> Iterator[Option]:
                 words.appendleft(f"-{value}")
                 value = None
         if value is None and takes_value:
-            if not words:
+            if not words or re.match(r"--?[A-Za-z]", words[0]):
                 raise BadInput(f"{word} has no value: fill it in, or remove the option")
             value = words.popleft()
         elif value is None and takes_value is None and words and words[0][0] != "-":

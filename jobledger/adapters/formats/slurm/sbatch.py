@@ -1,5 +1,7 @@
 """The options that sbatch has."""
 
+from difflib import get_close_matches
+
 from jobledger.domain.errors import BadInput
 
 #: A letter after the slash is the short form.
@@ -52,8 +54,8 @@ class Sbatch:
             raise BadInput(f"{spelling} is short for several options: write one of {names}")
         if matches:
             return matches.pop()
-        from difflib import get_close_matches
-
+        if spelling.startswith("--container-"):
+            return spelling, None
         if close := get_close_matches(spelling.lower(), self._options, 1, 0.82):
             raise BadInput(f"{spelling} is not an option of sbatch: did you mean {close[0]}?")
         # A cluster's plug-ins add options.
