@@ -49,6 +49,7 @@ def test_resources_are_totals_for_one_job(line, cpus, memory, gpus):
         ("-Ja#comment", "name", "a"),
         ("-o %A_%a%%.out", "stdout", "%A_%a%%.out"),
         ("-a 0-15:4%2", "array", Array(((0, 15, 4),), 2)),
+        ("--array=[1-4]%0", "array", Array(((1, 4, 1),))),
         ("-HQ", "hold", True),
         ("--nice", "priority", -100),
         ("--no-requeue", "never_twice", True),

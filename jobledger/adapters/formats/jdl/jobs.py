@@ -44,15 +44,14 @@ def read_jobs(source: Source) -> Reading:
     for attribute in definitions:
         del named[attribute.name.lower()]
     attributes = sorted(named.values(), key=_weakest_first)
-    varying = [a for a in attributes if definitions and parameters.refers(a)]
-    if varying and parameters.expansion(varying) > MAX_EXPANSION:
+    if definitions and parameters.expansion(attributes) > MAX_EXPANSION:
         message = f"the jobs come to more than {MAX_EXPANSION >> 20} MiB of text: split the file"
         raise source.error(definitions[0].line, message)
     if definitions and (glite := next((a for a in attributes if "_PARAM_" in a.written), None)):
         raise source.error(glite.line, "_PARAM_ is gLite's: write %s, and check the count of jobs")
 
-    changing = {attribute.name for attribute in varying}
-    fixed = {a.name: _meaning(source, a) for a in attributes if a.name not in changing}
+    varying = {a.name for a in attributes if definitions and parameters.refers(a)}
+    fixed = {a.name: _meaning(source, a) for a in attributes if a.name not in varying}
     specs = []
     for index in range(parameters.count):
         meanings = [

@@ -9,7 +9,7 @@ from jobledger.domain.errors import BadInput
 from jobledger.domain.resources.value import parse_count
 
 MAX_JOBS = 100_000
-#: Characters that substitution may make, over all jobs.
+#: Characters of attributes, after substitution, over all jobs.
 MAX_EXPANSION = 64 << 20
 _LARGEST_NUMBER = 10**100
 

@@ -106,7 +106,9 @@ class _Reader:
                 limit = parse_time_limit(draft.text(option))
                 draft.spec["walltime"] = limit.seconds if limit else None
             case "--array":
-                draft.spec["array"] = Array.parse(draft.text(option))
+                # Slurm's manual omits these forms, but people write them: [1-4], and %0 for all.
+                indices = re.sub(r"^\[(.*)\]", r"\1", draft.text(option))
+                draft.spec["array"] = Array.parse(indices.removesuffix("%0"))
             case "--begin":
                 draft.spec["start_after"] = sbatch_time(draft.text(option))
             case "--dependency":
