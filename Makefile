@@ -1,0 +1,32 @@
+# Every target does its own set-up: the virtual environment, and PostgreSQL if there is none.
+
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint bench postgresql
+
+install: .venv/installed postgresql
+
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Jobledger needs Python 3.11 or later: make PYTHON=/path/to/python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	touch $@
+
+postgresql: .venv/installed
+	@sh scripts/install-postgresql.sh
+
+demo: install
+	@$(BIN)/jobledger demo
+
+test: install
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)

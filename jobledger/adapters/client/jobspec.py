@@ -1,0 +1,211 @@
+"""A job as people describe it, in Python or in a native file."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from datetime import datetime, timedelta
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    WithJsonSchema,
+)
+
+from jobledger.adapters.client.times import parse_time
+from jobledger.domain import strict_json
+from jobledger.domain.job.spec import Array, Dependency, Spec
+from jobledger.domain.quantities import parse_duration, parse_size
+
+#: The validation context of a file, where a bare number is no size or duration.
+FROM_FILE = "file"
+
+_TEXT = {"type": "string"}
+_SCALAR = {"type": ["string", "number", "boolean"]}
+_TEXTS = {"anyOf": [_SCALAR, {"type": "array", "items": _SCALAR}]}
+
+
+def _size(value: object, info: ValidationInfo) -> int | None:
+    if value is None or (type(value) is int and info.context != FROM_FILE):
+        return value
+    return parse_size(str(value))
+
+
+def _duration(value: object, info: ValidationInfo) -> float | None:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, int | float) and info.context != FROM_FILE and abs(value) < 1e15:
+        return value
+    return None if value is None else parse_duration(str(value))
+
+
+def _words(value: object) -> object:
+    if isinstance(value, str | int | os.PathLike):
+        value = [value]
+    if isinstance(value, list | tuple):
+        return [os.fspath(word) if isinstance(word, os.PathLike) else word for word in value]
+    return value
+
+
+def _command(value: object) -> object:
+    return ["/bin/sh", "-c", value] if isinstance(value, str) and value.strip() else _words(value)
+
+
+def _path(value: object) -> object:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _array(value: object) -> object:
+    if isinstance(value, range) and value:
+        return f"{value[0]}-{value[-1]}:{value.step}"
+    if type(value) is int or (isinstance(value, str) and value.strip().isdigit()):
+        raise ValueError(f"write {value}-{value} for one element, or 1-{value} for that many")
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    return value
+
+
+def _start(value: object) -> datetime | str | None:
+    if value is None:
+        return None
+    moment = value if isinstance(value, datetime) else str(value)
+    _microseconds(moment)
+    return moment
+
+
+def _microseconds(value: datetime | str) -> int:
+    return parse_time(value, lambda: time.time_ns() // 1000)
+
+
+def _dependencies(texts: Sequence[str]) -> tuple[Dependency, ...]:
+    return tuple(dependency for text in texts for dependency in Dependency.parse(text))
+
+
+def _checked(parse: Callable[[Any], object]) -> AfterValidator:
+    return AfterValidator(lambda value: value if value is None else (parse(value), value)[1])
+
+
+Words = Annotated[
+    Sequence[str], BeforeValidator(_words), AfterValidator(tuple), WithJsonSchema(_TEXTS)
+]
+Path = Annotated[str | None, BeforeValidator(_path)]
+Pairs = Annotated[
+    dict[str, str] | None, WithJsonSchema({"type": "object", "additionalProperties": _SCALAR})
+]
+Count = Annotated[int, Field(ge=-(10**9), le=10**9)]
+
+
+class JobSpec(BaseModel):
+    """A job: a command or a Python function, and what it needs."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    command: Annotated[
+        Sequence[str] | str,
+        BeforeValidator(_command),
+        AfterValidator(tuple),
+        WithJsonSchema(_TEXTS),
+    ] = Field((), description="A program and its arguments, or one line for /bin/sh.")
+    function: str | None = Field(None, description="An importable function, as module:name.")
+    args: list[Any] | tuple[Any, ...] = Field((), description="The function's arguments: JSON.")
+    kwargs: dict[str, Any] | None = Field(None, description="Its keyword arguments: JSON.")
+    name: str | None = Field(None, description="A name, which need not be unique.")
+
+    cpus: Count = Field(1, description="CPUs to set aside.")
+    memory: Annotated[str | int | None, PlainValidator(_size), WithJsonSchema(_TEXT)] = Field(
+        None, description="Memory to set aside and enforce, such as 4gb."
+    )
+    gpus: Count = Field(0, description="GPUs to set aside.")
+    walltime: Annotated[
+        str | float | timedelta | None, PlainValidator(_duration), WithJsonSchema(_TEXT)
+    ] = Field(None, description="The longest that an attempt may run, such as 90m or 1:30:00.")
+    site: Words = Field((), description="The site, or sites, where it may run. Default: any.")
+    banned_sites: Words = Field((), description="Sites where it may not.")
+
+    array: Annotated[
+        str | None,
+        BeforeValidator(_array),
+        _checked(Array.parse),
+        WithJsonSchema({"type": ["string", "array"]}),
+    ] = Field(None, description="Indices, such as 1-100, 0-20:2,50, or 1-100%4 for four at once.")
+    after: Annotated[Words, _checked(_dependencies)] = Field(
+        (), description="Dependencies, such as afterok:41. An id alone means afterok."
+    )
+    singleton: bool = Field(False, description="Wait for the owner's earlier jobs of this name.")
+    priority: Count = Field(0, description="Higher goes first.")
+    start_after: Annotated[datetime | str | None, PlainValidator(_start), WithJsonSchema(_TEXT)] = (
+        Field(None, description="Do not start before this time, such as 'in 2h'.")
+    )
+    hold: bool = Field(False, description="Submit it held.")
+    retries: Count | None = Field(None, description="Retries after its own failures.")
+    never_twice: bool = Field(False, description="Never start it again once it may have run.")
+
+    inputs: Words = Field(
+        (), description="Files, directories, globs, SB: names or LFN: names for its sandbox."
+    )
+    input_data: Words = Field((), description="Logical file names that it reads.")
+    outputs: Words = Field((), description="Files or globs to keep from each attempt.")
+    output_data: Words = Field((), description="Files to copy to the site's storage on success.")
+
+    chdir: Path = Field(None, description="The directory to start in.")
+    env: Pairs = Field(None, description="Variables to set. They are stored in the log.")
+    inherit_env: Words = Field(
+        (), description="Variables to take from the submitter, kept out of the log; * is all."
+    )
+    secrets: Words = Field((), description="Variables whose values the worker supplies.")
+    stdin: Path = Field(None, description="A file to read as standard input.")
+    stdout: Path = Field(
+        None, description="A file for stdout too; {id} and {attempt} are filled in."
+    )
+    stderr: Path = Field(None, description="The same, for stderr.")
+
+    owner: str | None = Field(None, description="A name or a certificate DN. Default: the OS user.")
+    group: str | None = Field(None, description="Default: the OS user's group.")
+    setup: str | None = Field(None, description="The deployment's name. Default: the policy's.")
+    vo: str | None = Field(None, description="The virtual organisation of its logical file names.")
+    type: str | None = Field(None, description="Only type user, the default, has a limit on LFNs.")
+    account: str | None = Field(None, description="The account to charge.")
+    project: str | None = Field(None, description="The project that it belongs to.")
+    queue: str | None = Field(None, description="A scheduler's queue or partition.")
+    labels: Pairs = Field(None, description="Names and values to find it by.")
+
+    def stored_fields(self) -> dict[str, Any]:
+        """The fields that were given, under the names and in the forms that the log stores."""
+        given, found = self.__dict__, {}
+        for name in self.__pydantic_fields_set__:
+            if (value := given[name]) is not None:
+                stored_name, convert = _STORED_AS.get(name) or (name, None)
+                found[stored_name] = value if convert is None else convert(value)
+        return found
+
+    def to_spec(self) -> Spec:
+        return Spec(**self.stored_fields())
+
+
+_STORED_AS: dict[str, tuple[str, Callable[[Any], object] | None]] = {
+    "args": ("args", strict_json.encode),
+    "kwargs": ("kwargs", strict_json.encode),
+    "site": ("sites", None),
+    "inputs": ("input_sandbox", None),
+    "array": ("array", Array.parse),
+    "after": ("after", _dependencies),
+    "start_after": ("start_after", _microseconds),
+}
+
+
+def describe(error: Any) -> str:
+    """One of a `ValidationError`'s errors, in words."""
+    if error["type"] == "extra_forbidden":
+        from difflib import get_close_matches
+
+        name = str(error["loc"][0])
+        near = get_close_matches(name.lower().replace("-", "_"), JobSpec.model_fields, 1)
+        remedy = f"did you mean {near[0]!r}?" if near else "`jobledger schema` lists them"
+        return f"a job has no field {name!r}: {remedy}"
+    message = error["msg"].removeprefix("Value error, ")
+    return f"{error['loc'][0]}: {message[0].lower()}{message[1:]}" if error["loc"] else message

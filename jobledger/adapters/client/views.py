@@ -1,0 +1,160 @@
+"""What the API returns and `--json` prints. Times are UTC, sizes bytes and durations seconds."""
+
+from datetime import datetime
+from typing import Any, Self
+
+from msgspec import Struct, json, structs
+
+from jobledger.adapters.client.times import to_datetime
+from jobledger.domain.event import Recorded
+from jobledger.domain.job.attempts import Attempt
+from jobledger.domain.job.events import Cause, File
+from jobledger.domain.job.spec import Spec
+from jobledger.domain.job.state import FINAL, Job, State
+
+_TIMES = ("retry_at", "last_heard_at", "start_after", "ready_at")
+
+
+class Receipt(Struct, frozen=True, gc=False):
+    """One job of a bulk submit. Its state is `failed` if it did not pass sanity."""
+
+    id: str
+    state: State
+    message: str | None = None
+
+
+class JobInfo(Struct, frozen=True, gc=False):
+    id: str
+    name: str | None
+    state: State
+    owner: str
+    site: str | None
+    attempt: int
+    cause: Cause | None
+    exit_code: int | None
+    #: A scheduler's own id for it.
+    native_id: str | None
+    submitted_at: datetime
+    started_at: datetime | None
+    ended_at: datetime | None
+    #: Why it failed, or was held or cancelled.
+    message: str | None
+    group: str | None
+    account: str | None
+    project: str | None
+    queue: str | None
+    labels: dict[str, str]
+    priority: int
+    cpus: int
+    memory_bytes: int | None
+    gpus: int
+    walltime_seconds: float | None
+    #: Set on an array as a whole.
+    array_size: int | None
+
+    @property
+    def is_final(self) -> bool:
+        return self.state in FINAL
+
+    @classmethod
+    def of(cls, job: Job) -> Self:
+        needs = job.needs
+        return cls(
+            job.id, job.name, job.state, job.owner, job.site, job.attempt, job.cause,
+            job.exit_code, None, to_datetime(job.submitted_at), _maybe(job.started_at),
+            _maybe(job.ended_at), job.message, job.group, job.account, job.project, job.queue,
+            job.labels or {}, needs.priority, needs.cpus, needs.memory, needs.gpus,
+            needs.walltime, job.array_size,
+        )  # fmt: skip
+
+
+class EventInfo(Struct, frozen=True):
+    position: int
+    stream: str
+    version: int
+    type: str
+    occurred_at: datetime
+    recorded_at: datetime
+    actor: str
+    caused_by: str | None
+    attempt: int | None
+    data: dict[str, Any]
+
+    @classmethod
+    def of(cls, event: Recorded) -> Self:
+        fact = event.fact
+        data = plain(fact.data)
+        if "spec" in data:
+            _show_times(data["spec"])
+        return cls(
+            event.position, event.stream, event.version, event.type, to_datetime(fact.occurred_at),
+            to_datetime(event.recorded_at), event.actor, fact.caused_by, fact.attempt, data,
+        )  # fmt: skip
+
+
+class AttemptInfo(Struct, frozen=True):
+    number: int
+    #: `matched`, `running`, `succeeded`, `failed`, `cancelled` or `returned`.
+    state: str
+    site: str
+    worker: str
+    started_at: datetime | None
+    ended_at: datetime | None
+    cause: Cause | None
+    exit_code: int | None
+    signal: int | None
+    message: str | None
+    cpu_seconds: float | None
+    peak_memory_bytes: int | None
+    files: tuple[File, ...]
+
+    @classmethod
+    def of(cls, attempt: Attempt) -> Self:
+        outcome = attempt.outcome
+        return cls(
+            attempt.number, attempt.state, attempt.site, attempt.worker,
+            _maybe(attempt.started_at), _maybe(attempt.ended_at), attempt.cause, outcome.exit_code,
+            outcome.signal, attempt.message, outcome.cpu_seconds, outcome.peak_memory,
+            outcome.files,
+        )  # fmt: skip
+
+
+def plain(value: object) -> dict[str, Any]:
+    """A stored structure as plain data, with its times readable."""
+    data: dict[str, Any] = json.decode(json.encode(value))
+    _show_times(data)
+    return data
+
+
+def spec_summary(spec: Spec) -> dict[str, Any]:
+    """A spec as `inspect` gives it: the keys that every format has, and then the whole."""
+    return {
+        "name": spec.name,
+        "command": spec.command,
+        "function": spec.function,
+        "count": spec.array.size if spec.array else 1,
+        "input_data": spec.input_data,
+        "input_sandbox": spec.input_sandbox,
+        "resources": {
+            "cpus": spec.cpus,
+            "memory_bytes": spec.memory,
+            "gpus": spec.gpus,
+            "walltime_seconds": spec.walltime,
+        },
+        "roles": {},
+        "spec": plain(spec),
+    }
+
+
+def fields(view: Struct) -> dict[str, Any]:
+    return structs.asdict(view)
+
+
+def _show_times(data: dict[str, Any]) -> None:
+    for key in _TIMES:
+        if isinstance(data.get(key), int):
+            data[key] = json.decode(json.encode(to_datetime(data[key])))
+
+
+def _maybe(at: int | None) -> datetime | None:
+    return None if at is None else to_datetime(at)

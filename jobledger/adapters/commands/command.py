@@ -1,0 +1,96 @@
+"""What every command shares: `--db`, `--json`, the ledger, and how errors end it."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+import click
+
+from jobledger.adapters.commands.terminal import warn
+from jobledger.domain.errors import JobledgerError
+
+if TYPE_CHECKING:
+    from jobledger.adapters.client.client import Client
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Server(Protocol):
+    data: str
+    log: str
+
+    def pid(self) -> int | None: ...
+    def stop(self) -> bool: ...
+    def programs(self) -> str: ...
+
+
+class Installation(Protocol):
+    @property
+    def home(self) -> str: ...
+    @property
+    def server(self) -> Server | None:
+        """The private server, unless another is named."""
+
+    def url(self) -> str: ...
+    def url_and_password(self) -> tuple[str, str | None]: ...
+    def open(self) -> "Client": ...
+
+
+class Command(click.Command):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.params += [
+            click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."),
+            click.Option(["--db"], metavar="URL", help="The PostgreSQL server to use."),
+        ]
+
+    def invoke(self, ctx: click.Context) -> Any:
+        ctx.meta["db"] = ctx.params.pop("db")
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        try:
+            try:
+                return super().invoke(ctx)
+            finally:
+                sys.stdout.flush()
+        except JobledgerError as error:
+            warn(" ".join([f"error: {error}", *getattr(error, "__notes__", ())]))
+            ctx.exit(error.exit_status)
+        except KeyboardInterrupt as interrupt:
+            warn(" ".join(["interrupted.", *getattr(interrupt, "__notes__", ())]))
+            ctx.exit(130)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            ctx.exit(141)
+        except OSError as error:
+            warn(f"error: {error.filename or 'cannot go on'}: {error.strerror or error}")
+            ctx.exit(1)
+
+
+class Group(click.Group):
+    command_class = Command
+
+
+def command(name: str | None = None) -> Callable[[Callable[..., Any]], Command]:
+    return click.command(name, cls=Command)
+
+
+def installation() -> Installation:
+    ctx = click.get_current_context()
+    found: Installation = ctx.obj(ctx.meta["db"])
+    return found
+
+
+def open_ledger() -> "Client":
+    return click.get_current_context().with_resource(installation().open())
+
+
+def options(*each: Callable[[F], F]) -> Callable[[F], F]:
+    """Several options as one decorator."""
+
+    def decorate(function: F) -> F:
+        for option in reversed(each):
+            function = option(function)
+        return function
+
+    return decorate

@@ -1,0 +1,81 @@
+"""`policy`."""
+
+from typing import Any
+
+import click
+from msgspec import structs
+
+from jobledger.adapters.commands import data, terminal, wording
+from jobledger.adapters.commands.command import Group, open_ledger
+from jobledger.domain.errors import BadInput
+from jobledger.domain.policy.state import Policy
+from jobledger.domain.quantities import format_duration, format_size, parse_duration, parse_size
+
+_DURATIONS = ("backoff", "backoff_max", "stall_after", "lost_after")
+_SIZES = ("max_sandbox_size",)
+
+
+@click.group(cls=Group)
+def policy() -> None:
+    """See or change the sanity and retry settings. Every change is an event."""
+
+
+@policy.command()
+def show(as_json: bool) -> None:
+    """Show every setting."""
+    _show(open_ledger().policy(), as_json)
+
+
+@policy.command("set")
+@click.argument("settings", nargs=-1, required=True, metavar="NAME=VALUE...")
+def set_policy(settings: tuple[str, ...], as_json: bool) -> None:
+    """Change settings. An empty value clears one.
+
+    \b
+    jobledger policy set max_lfns=200 retries=1 backoff=10s
+    jobledger policy set checks_off=input-count,output-data
+    jobledger policy set 'dn_map.alice=/O=Example/CN=Alice'
+    """
+    ledger = open_ledger()
+    dn_map, wanted = dict(ledger.policy().dn_map), {}
+    for setting in settings:
+        name, equals, text = setting.partition("=")
+        if not equals:
+            raise BadInput(
+                f"write {setting!r} as NAME=VALUE; `jobledger policy show` lists the names"
+            )
+        name, _, owner = name.partition(".")
+        name = name.replace("-", "_")
+        if name == "dn_map" and owner:
+            others = {dn: known for dn, known in dn_map.items() if known != owner}
+            wanted[name] = dn_map = dn_map | {text: owner} if text else others
+        else:
+            wanted[name] = _value(name, text)
+    _show(ledger.set_policy(**wanted), as_json)
+
+
+def _value(name: str, text: str) -> Any:
+    default = getattr(Policy(), name, None)
+    if name in _DURATIONS or name in _SIZES:
+        return parse_size(text) if name in _SIZES else parse_duration(text)
+    if isinstance(default, tuple):
+        return [part.strip() for part in text.split(",") if part.strip()]
+    if isinstance(default, dict):
+        raise BadInput(f"write {name}.OWNER=DN to add a DN, and {name}.OWNER= to remove them")
+    if isinstance(default, int | float):
+        try:
+            return type(default)(text)
+        except ValueError:
+            raise BadInput(f"{name} must be a number, not {text!r}") from None
+    return text or None
+
+
+def _show(policy: Policy, as_json: bool) -> None:
+    if as_json:
+        return data.print_json(policy)
+    values = structs.asdict(policy)
+    values |= {name: format_duration(values[name]) for name in _DURATIONS}
+    values |= {name: format_size(values[name]) for name in _SIZES}
+    values["checks_off"] = list(policy.checks_off)
+    values["dn_map"] = [f"{owner}={dn}" for dn, owner in policy.dn_map.items()]
+    terminal.pairs({k: "-" if v in (None, []) else wording.brief(v) for k, v in values.items()})

@@ -1,0 +1,69 @@
+"""`replay`."""
+
+from typing import Any
+
+import click
+
+from jobledger.adapters.client import views
+from jobledger.adapters.client.client import Client
+from jobledger.adapters.commands import data, selection, terminal, wording
+from jobledger.adapters.commands.command import command, open_ledger
+from jobledger.domain.event import PRESENT, Cut
+from jobledger.domain.job.ids import parse_id
+
+_SHOWN = ("attempt", "site", "cause", "exit_code")
+
+
+@command()
+@click.argument("projection", required=False, type=click.Choice(["jobs"]))
+@click.option("--job", metavar="ID", help="Show what each event changed in this job.")
+@click.option("--rebuild", is_flag=True, help="Mend the tables from the log, while work goes on.")
+@selection.past_options
+def replay(
+    projection: str | None, job: str | None, rebuild: bool, as_json: bool, **past: Any
+) -> None:
+    """Fold the log again from its first event, and count the jobs by state."""
+    ledger = open_ledger()
+    cut = ledger.cut(**past)
+    if (rebuild and (job or cut != PRESENT)) or (projection and not rebuild):
+        raise click.UsageError("--rebuild takes a projection, and no job or time")
+    if job is not None:
+        return _step_through(ledger, parse_id(job), cut, as_json)
+    result = ledger.rebuild() if rebuild else ledger.port.replay(cut)
+    if as_json:
+        return data.print_json(result)
+    print(f"Folded {result.events:,} events, up to position {result.position:,}.")
+    print(f"Jobs: {terminal.counted(result.jobs) or 'none'}.")
+    if result.differences:
+        more = ", …" if result.differences > len(result.differing) else ""
+        print(
+            f"Mended the rows of {result.differences:,} jobs: {', '.join(result.differing)}{more}"
+        )
+    elif rebuild:
+        print("The tables agreed with the log.")
+
+
+def _step_through(ledger: Client, id: str, cut: Cut, as_json: bool) -> None:
+    before: dict[str, Any] = {}
+    rows = []
+    for step in ledger.port.steps(id, cut):
+        event, job = views.EventInfo.of(step.event), views.fields(views.JobInfo.of(step.job))
+        changes = {name: value for name, value in job.items() if value != before.get(name)}
+        if as_json:
+            data.print_json(views.fields(event) | {"state": job["state"], "changes": changes})
+        shown = [
+            f"{name} {terminal.cell(before[name])} → {terminal.cell(changes[name])}"
+            for name in _SHOWN
+            if before and name in changes
+        ]
+        rows.append(
+            (
+                event.position,
+                event.type,
+                job["state"],
+                "; ".join(shown) or wording.event_detail(event),
+            )
+        )
+        before = job
+    if not as_json:
+        terminal.table(("position", "event", "state after", "change"), rows)

@@ -1,0 +1,107 @@
+"""`show`, `history` and `why`: one job's story."""
+
+from typing import Any
+
+import click
+
+from jobledger.adapters.client import views
+from jobledger.adapters.client.views import AttemptInfo, EventInfo, JobInfo
+from jobledger.adapters.commands import data, selection, terminal, wording
+from jobledger.adapters.commands.command import command, open_ledger
+from jobledger.domain.job.events import NO_RESULT
+from jobledger.domain.job.ids import parse_id
+from jobledger.domain.quantities import format_duration, format_size
+from jobledger.engine.messages import Explanation
+
+
+@command()
+@click.argument("job")
+@selection.past_options
+def show(job: str, as_json: bool, **past: Any) -> None:
+    """Show a job's state, its spec and each of its attempts."""
+    id, ledger = parse_id(job), open_ledger()
+    detail = ledger.port.detail(id, ledger.cut(**past))
+    info, attempts = JobInfo.of(detail.job), [AttemptInfo.of(each) for each in detail.attempts]
+    result = detail.attempts[-1].outcome.result if detail.attempts else NO_RESULT
+    if as_json:
+        more = {"spec": views.plain(detail.spec), "context": detail.context, "attempts": attempts}
+        return data.print_json(
+            views.fields(info) | more | {"result": result, "elements": detail.counts}
+        )
+    terminal.pairs(
+        {
+            "id": info.id,
+            "state": info.state,
+            "elements": detail.counts and terminal.counted(detail.counts),
+            "cause": info.cause,
+            "message": info.message,
+            "result": None if result == NO_RESULT else bytes(result).decode(),
+            "owner": f"{info.owner} ({info.group})",
+            **wording.spec_lines(detail.spec),
+            "from": f"{detail.context.host}:{detail.context.directory}",
+            "submitted": info.submitted_at,
+            "started": info.started_at,
+            "ended": info.ended_at,
+        }
+    )
+    if attempts:
+        print()
+        header = ("attempt", "state", "site", "worker", "started", "ran", "cpu", "memory", "detail")
+        terminal.table(header, map(_attempt_row, attempts))
+
+
+def _attempt_row(attempt: AttemptInfo) -> tuple[object, ...]:
+    started, ended = attempt.started_at, attempt.ended_at
+    ran = ended - started if started and ended else None
+    return (
+        attempt.number,
+        attempt.state,
+        attempt.site,
+        attempt.worker,
+        attempt.started_at,
+        None if ran is None else format_duration(ran.total_seconds()),
+        None if attempt.cpu_seconds is None else format_duration(attempt.cpu_seconds),
+        attempt.peak_memory_bytes and format_size(attempt.peak_memory_bytes),
+        f"{attempt.cause}: {attempt.message}" if attempt.cause else attempt.message,
+    )
+
+
+@command()
+@click.argument("job")
+@selection.past_options
+@data.csv_option
+def history(job: str, as_json: bool, as_csv: bool, **past: Any) -> None:
+    """Show every event of a job: what happened, when, and who did it."""
+    events = open_ledger().history(job, **past)
+    if not data.print_rows(events, EventInfo.__struct_fields__, as_json, as_csv):
+        terminal.table(
+            ("position", "occurred", "event", "attempt", "actor", "detail"),
+            [
+                (e.position, terminal.cell(e.occurred_at, precise=True), e.type, e.attempt, e.actor,
+                 wording.event_detail(e))
+                for e in events
+            ],
+        )  # fmt: skip
+
+
+@command()
+@click.argument("job")
+@selection.past_options
+def why(job: str, as_json: bool, **past: Any) -> None:
+    """Say why a job waits, or why it failed."""
+    explanation = open_ledger().why(job, **past)
+    if as_json:
+        return data.print_json(explanation)
+    print(f"Job {explanation.id} is {terminal.coloured(explanation.state)}.")
+    for reason in explanation.reasons:
+        lines = reason.message.replace("\n", "\n    ")
+        terminal.say(
+            f"  {reason.code}:\n    {lines}"
+            if "stderr" in reason.code
+            else f"  {reason.code}: {lines}"
+        )
+
+
+def warn_stuck(explanation: Explanation) -> None:
+    for reason in explanation.reasons:
+        terminal.warn(f"job {explanation.id}: {reason.message}")

@@ -1,0 +1,77 @@
+"""`submit`."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from jobledger.adapters.client import submitting, views
+from jobledger.adapters.client.client import Client
+from jobledger.adapters.commands import data, job_options, terminal, wording
+from jobledger.adapters.commands.command import open_ledger
+from jobledger.domain.job.spec import Spec
+from jobledger.domain.job.state import FAILED, FINAL, Job
+from jobledger.engine.messages import CHUNK
+
+_MOST_EXPLAINED = 20
+
+
+@click.command(cls=job_options.JobsCommand)
+@job_options.job_options
+def submit(key: str | None, dry_run: bool, as_json: bool, **given: Any) -> None:
+    """Submit jobs and print their ids.
+
+    A file may be native YAML or JSON, DIRAC JDL, or a #PBS or #SBATCH script, and options
+    override what it says. A job that fails sanity is recorded too, and the exit status is 1.
+    """
+    specs, ledger = job_options.specs_from(**given), open_ledger()
+    if dry_run:
+        return check(ledger, specs, as_json)
+    has_failed = is_waiting = False
+    for job in store(ledger, specs, key):
+        if as_json:
+            data.print_json(views.JobInfo.of(job))
+        else:
+            print(job.id)
+        has_failed |= job.state is FAILED and not job.attempt and not job.array_size
+        is_waiting |= job.state not in FINAL
+    sys.stdout.flush()
+    if is_waiting and not any(w.alive and w.joined.only is None for w in ledger.port.workers()):
+        terminal.warn("No worker is alive, so nothing will run yet. Start one: jobledger worker")
+    sys.exit(int(has_failed))
+
+
+def store(ledger: Client, specs: list[Spec], key: str | None) -> Iterator[Job]:
+    """Submit, saying on stderr which jobs failed at once, and why."""
+    job_options.keep_off_login_node(specs, ledger.policy().default_site)
+    failures = 0
+    is_shown = len(specs) > CHUNK and sys.stderr.isatty() and not sys.stdout.isatty()
+    bar: Any = click.progressbar(length=len(specs), file=sys.stderr, hidden=not is_shown)
+    with bar:
+        for jobs in submitting.submit(ledger.port, specs, key, False, False):
+            bar.update(len(jobs))
+            for job in jobs:
+                yield job
+                if job.state is FAILED and not job.attempt and not job.array_size:
+                    failures += 1
+                    for reason in ledger.why(job.id).reasons if failures <= _MOST_EXPLAINED else ():
+                        terminal.warn(f"job {job.id} failed {reason.code}: {reason.message}")
+    if failures > _MOST_EXPLAINED:
+        terminal.warn(f"{failures:,} jobs failed in all: see `jobledger list --state failed`")
+
+
+def check(ledger: Client, specs: list[Spec], as_json: bool) -> None:
+    job_options.keep_off_login_node(specs, ledger.policy().default_site)
+    chunks = submitting.submit(ledger.port, specs, None, True, False)
+    has_failed = False
+    for spec, job in zip(specs, (job for jobs in chunks for job in jobs), strict=True):
+        has_failed |= job.state is FAILED
+        if as_json:
+            data.print_json(
+                views.fields(views.JobInfo.of(job)) | {"id": None, "spec": views.plain(spec)}
+            )
+        else:
+            verdict = f"would fail: {job.message}" if job.state is FAILED else "would pass"
+            terminal.say(f"{terminal.printable(spec.name or wording.what_runs(spec))}: {verdict}")
+    sys.exit(int(has_failed))

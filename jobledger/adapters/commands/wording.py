@@ -1,0 +1,92 @@
+"""Specs and events in a few words."""
+
+import shlex
+from typing import Any
+
+from jobledger.adapters.client.times import to_datetime
+from jobledger.adapters.client.views import EventInfo
+from jobledger.domain.job.spec import Spec
+from jobledger.domain.quantities import format_duration, format_size
+
+
+def what_runs(spec: Spec) -> str:
+    if spec.function is None:
+        return shlex.join(spec.command)
+    arguments = [bytes(spec.args)[1:-1].decode(), bytes(spec.kwargs)[1:-1].decode()]
+    return f"{spec.function}({', '.join(filter(None, arguments))})"
+
+
+def spec_lines(spec: Spec) -> dict[str, object]:
+    resources = [
+        f"{spec.cpus} CPU{'s' * (spec.cpus != 1)}",
+        spec.memory and format_size(spec.memory),
+        spec.gpus and f"{spec.gpus} GPU{'s' * (spec.gpus != 1)}",
+        spec.walltime and format_duration(spec.walltime),
+    ]
+    lists = {
+        "sites": spec.sites,
+        "banned sites": spec.banned_sites,
+        "after": [*map(str, spec.after), *["singleton"] * spec.singleton],
+        "inputs": spec.input_sandbox,
+        "input data": spec.input_data,
+        "outputs": spec.outputs,
+        "output data": spec.output_data,
+        "env": [f"{name}={value}" for name, value in (spec.env or {}).items()],
+        "inherits": spec.inherit_env,
+        "secrets": spec.secrets,
+        "labels": [f"{name}={value}" for name, value in (spec.labels or {}).items()],
+        "kept": spec.origin.kept if spec.origin else (),
+    }
+    plain = (
+        "array",
+        "retries",
+        "chdir",
+        "stdin",
+        "stdout",
+        "stderr",
+        "account",
+        "project",
+        "queue",
+        "vo",
+    )
+    return {
+        "name": spec.name,
+        "runs": what_runs(spec),
+        "needs": ", ".join(str(each) for each in resources if each),
+        **{name: getattr(spec, name) for name in plain},
+        "priority": spec.priority or None,
+        "start after": spec.start_after and to_datetime(spec.start_after),
+        "submitted held": "yes" if spec.hold else None,
+        "never twice": "yes" if spec.never_twice else None,
+        **{name: ", ".join(values) for name, values in lists.items()},
+        "file": spec.origin and f"{spec.origin.file} ({spec.origin.format})",
+    }
+
+
+def event_detail(event: EventInfo) -> str:
+    data = dict(event.data)
+    if spec := data.get("spec"):
+        return f"for {data['owner']}: {spec.get('function') or shlex.join(spec.get('command', ()))}"
+    if event.type == "context.recorded":
+        return f"{data['user']} on {data['host']}, in {data['directory']}"
+    outcome = data.pop("outcome", {})
+    if "cause" in data and "message" in data:
+        retry = f"; retry at {data['retry_at']}" if "retry_at" in data else ""
+        return f"{data['cause']}: {data['message']}{retry}"
+    if peak := outcome.get("peak_memory"):
+        data["peak memory"] = format_size(peak)
+    if (cpu := outcome.get("cpu_seconds")) is not None:
+        data["cpu"] = format_duration(cpu)
+    data |= {"result": outcome["result"]} if "result" in outcome else {}
+    data |= {"files": [file["name"] for file in outcome["files"]]} if "files" in outcome else {}
+    return "; ".join(f"{name}: {brief(value)}" for name, value in data.items())
+
+
+def brief(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(brief, value))
+    if isinstance(value, dict):
+        if value.keys() == {"kind", "job"}:
+            return f"{value['kind']}:{value['job']}"
+        return " ".join(f"{name}={brief(each)}" for name, each in value.items())
+    return str(value)

@@ -1,0 +1,84 @@
+"""`worker`."""
+
+import logging
+import os
+import sys
+from typing import Any
+
+import click
+
+from jobledger.adapters.commands import data, terminal
+from jobledger.adapters.commands.command import command, installation
+from jobledger.domain.errors import JobledgerError
+from jobledger.domain.quantities import format_size, parse_duration
+
+
+@command()
+@click.option("--site", default="local", show_default=True, help="The site to work for.")
+@click.option("--slots", type=click.IntRange(1), help="CPUs to offer. Default: all.")
+@click.option("--memory", metavar="SIZE", help="Memory to offer. Default: all.")
+@click.option("--gpus", type=click.IntRange(0), help="GPUs to offer. Default: all.")
+@click.option(
+    "--grace", default="20s", show_default=True, help="Time for jobs to end after SIGTERM."
+)
+@click.option("--until-idle", is_flag=True, help="Stop when there is nothing more to do.")
+@click.option("--detach", is_flag=True, help="Go on in the background, and print the process id.")
+def worker(grace: str, until_idle: bool, detach: bool, as_json: bool, **offer: Any) -> None:
+    """Run jobs, and rescue those of workers that have died.
+
+    On SIGTERM or Ctrl-C it claims no more, lets its jobs finish for the grace time, and then
+    stops them; they are retried elsewhere. A second signal stops them at once.
+    """
+    seconds, place = parse_duration(grace), installation()
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    has_joined = _fork() if detach else None
+    with place.open() as ledger:
+        working = ledger.worker(grace=seconds, **offer)
+
+    def on_join() -> None:
+        cpus, memory, gpus = working.capacity.cpus, working.capacity.memory, working.capacity.gpus
+        terminal.warn(
+            f"{working.id} works for site {offer['site']}, "
+            f"with {cpus} CPUs, {format_size(memory)} and {gpus} GPUs."
+        )
+        if has_joined is not None:
+            log = os.path.join(place.home, "workers", f"{working.id}.log")
+            terminal.warn(f"Its log is {log}. Stop it with: kill {os.getpid()}")
+            if as_json:
+                data.print_json({"worker": working.id, "pid": os.getpid(), "log": log})
+            else:
+                print(os.getpid())
+            _let_go(log, has_joined)
+
+    try:
+        working.run(until_idle, on_join)
+    finally:
+        if working.id:
+            terminal.warn(f"Attempts ended: {terminal.counted(working.ended) or 'none'}.")
+    if as_json:
+        data.print_json({"worker": working.id, "ended": dict(working.ended)})
+
+
+def _fork() -> int:
+    """Go on in a child. The parent exits when the child writes to the descriptor, or fails."""
+    waiting, has_joined = os.pipe()
+    if child := os.fork():
+        os.close(has_joined)
+        if os.read(waiting, 1):
+            sys.exit(0)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if status < 0:
+            raise JobledgerError(f"the worker was killed by signal {-status} as it started")
+        sys.exit(status)
+    os.close(waiting)
+    os.setsid()
+    return has_joined
+
+
+def _let_go(log: str, has_joined: int) -> None:
+    sys.stdout.flush()
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), 1)
+    os.dup2(1, 2)
+    os.write(has_joined, b"\n")
+    os.close(has_joined)

@@ -1,0 +1,159 @@
+"""Keeping what an attempt left: its output, its declared files and its data."""
+
+import glob
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import IO, Any
+
+from jobledger.adapters.executors.local import wire
+from jobledger.adapters.executors.local.attempt import Attempt
+from jobledger.adapters.executors.local.staging import in_storage
+from jobledger.domain import sanity
+from jobledger.domain.errors import Refused
+from jobledger.domain.job.events import File
+from jobledger.domain.quantities import format_size
+from jobledger.engine.messages import Piece
+
+#: Output up to this size travels with its report.
+_SMALL = 64 << 10
+#: The ledger keeps no larger file, and only this much of the end of a larger stream.
+LARGEST = 1 << 30
+MOST_OUTPUTS = 1000
+#: Live output goes in pieces of this size, up to this much of each stream.
+_PIECE, _MOST_LIVE = 1 << 20, 64 << 20
+
+#: Stores a file from where it stands, and gives its digest and size.
+Store = Callable[[IO[bytes]], tuple[str, int]]
+
+
+def is_quick(attempt: Attempt) -> bool:
+    spec = attempt.order.spec
+    if spec.outputs or spec.output_data or attempt.scratch:
+        return False
+    return all(_size(tap.path) - tap.offset <= _SMALL for _, tap in _streams(attempt))
+
+
+def into(contents: list[bytes]) -> Store:
+    def store(file: IO[bytes]) -> tuple[str, int]:
+        contents.append(file.read(_SMALL))
+        return hashlib.sha256(contents[-1]).hexdigest(), len(contents[-1])
+
+    return store
+
+
+def collect(attempt: Attempt, store: Store) -> tuple[File, ...]:
+    files = []
+    for role, tap in _streams(attempt):
+        if (size := _size(tap.path) - tap.offset) > 0:
+            skipped = max(size - LARGEST, 0)
+            note = f"the first {skipped} bytes are not kept" if skipped else None
+            files.append(_keep(role, role, tap.path, tap.offset + skipped, store, note))
+    if attempt.began is not None and attempt.order.spec.outputs:
+        files += _declared(attempt, store)
+    return tuple(files)
+
+
+def publish(attempt: Attempt) -> tuple[File, ...]:
+    """Copy a successful job's output data to the site's storage."""
+    spec, job, owner = attempt.order.spec, attempt.order.job, attempt.order.owner
+    files = []
+    for entry in sanity.lfns(spec.output_data):
+        is_lfn = entry.startswith("/")
+        names = _matches(attempt, glob.escape(os.path.basename(entry)) if is_lfn else entry)
+        if not names:
+            files.append(File("data", entry, note="the job did not make it"))
+        for name in names:
+            lfn = entry if is_lfn else f"/{spec.vo or 'local'}/user/{owner[0]}/{owner}/{job}/{name}"
+            target = in_storage(attempt.storage, lfn)
+            if os.path.lexists(target):
+                raise Refused(f"the output {lfn} already exists in storage")
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            shutil.copy(os.path.join(_directory(attempt), name), partial := f"{target}.partial")
+            os.rename(partial, target)
+            files.append(File("data", lfn, _size(target), note=f"stored as {target}"))
+    return tuple(files)
+
+
+def live(attempt: Attempt) -> Iterator[Piece]:
+    """What a running attempt has printed since the last call."""
+    for stream, tap in attempt.taps().items():
+        sent = (attempt.streamed or {}).get(stream, 0)
+        if sent < _MOST_LIVE and _size(tap.path) > tap.offset + sent:
+            with suppress(OSError), open(tap.path, "rb") as file:
+                data = os.pread(file.fileno(), _PIECE, tap.offset + sent)
+                attempt.streamed = (attempt.streamed or {}) | {stream: sent + len(data)}
+                yield Piece(*attempt.id, stream, sent, data)
+
+
+def clean_up(attempt: Attempt, has_output: bool) -> None:
+    if attempt.began is not None and has_output:
+        for name in ("stdout", "stderr", "result"):
+            with suppress(FileNotFoundError):
+                os.unlink(wire.output_path(attempt.runner_prefix, attempt.began.generation, name))
+    if attempt.scratch:
+        shutil.rmtree(attempt.scratch, ignore_errors=True)
+
+
+def _streams(attempt: Attempt) -> list[tuple[Any, wire.Tap]]:
+    found: list[tuple[Any, wire.Tap]] = list(attempt.taps().items())
+    if attempt.began is not None:
+        result = wire.output_path(attempt.runner_prefix, attempt.began.generation, "result")
+        found.append(("result", wire.Tap(result)))
+    return found
+
+
+def _declared(attempt: Attempt, store: Store) -> Iterator[File]:
+    seen: set[str] = set()
+    for pattern in attempt.order.spec.outputs:
+        names = _matches(attempt, pattern)
+        if not names:
+            yield File("output", pattern, note="the job did not make it")
+        for name in sorted(set(names) - seen):
+            seen.add(name)
+            path = os.path.join(_directory(attempt), name)
+            shown = os.fsencode(name).decode(errors="replace")
+            if len(seen) > MOST_OUTPUTS:
+                yield File("output", pattern, note=f"only the first {MOST_OUTPUTS} files are kept")
+                return
+            if _size(path) > LARGEST:
+                yield File("output", shown, _size(path), note=f"over {format_size(LARGEST)}")
+            else:
+                yield _keep("output", shown, path, 0, store)
+
+
+def _matches(attempt: Attempt, pattern: str) -> list[str]:
+    """The regular files that a name or a glob stands for. A directory stands for all in it."""
+    root = _directory(attempt)
+    exists = os.path.lexists(os.path.join(root, pattern))
+    found = []
+    for name in [pattern] if exists else sorted(glob.glob(pattern, root_dir=root, recursive=True)):
+        below = f"{glob.escape(name)}/**"
+        found += [name, *glob.glob(below, root_dir=root, recursive=True, include_hidden=True)]
+    return [os.path.normpath(name) for name in found if os.path.isfile(os.path.join(root, name))]
+
+
+def _directory(attempt: Attempt) -> str:
+    assert attempt.task is not None and attempt.began is not None
+    return attempt.began.directory or attempt.task.directory
+
+
+def _keep(
+    role: Any, name: str, path: str, offset: int, store: Store, note: str | None = None
+) -> File:
+    try:
+        with open(path, "rb") as file:
+            file.seek(offset)
+            digest, size = store(file)
+    except (OSError, Refused) as error:
+        return File(role, name, _size(path), note=f"could not be kept: {error}")
+    return File(role, name, size, digest, note)
+
+
+def _size(path: str) -> int:
+    try:
+        return os.stat(path).st_size
+    except OSError:
+        return 0

@@ -1,0 +1,71 @@
+"""Turning the end of an attempt into its report, once its files are safe."""
+
+import tarfile
+from collections.abc import Callable
+from concurrent.futures import Future
+
+from msgspec.structs import replace
+
+from jobledger.adapters.executors.local import collection, wire
+from jobledger.adapters.executors.local.attempt import Attempt
+from jobledger.adapters.executors.local.transfers import Transfers
+from jobledger.domain.errors import Refused
+from jobledger.domain.job.events import Cause, File
+from jobledger.domain.job.reports import End
+from jobledger.engine.port import Port
+
+#: What moving files can fail with, through no fault in the worker.
+FILE_ERRORS = (OSError, Refused, tarfile.TarError)
+
+
+def conclude(
+    attempt: Attempt,
+    ended: wire.Ended,
+    ledger_time: Callable[[int], int],
+    transfers: Transfers,
+    deliver: Callable[[Attempt, End, list[bytes]], None],
+) -> None:
+    """`deliver` gets the report and the contents of its small files, now or from `transfers`."""
+    began, outcome, spec = attempt.began, ended.outcome, attempt.order.spec
+    cause, message = ended.cause, ended.message
+    # A job that was told to stop did not finish its work, whatever status it then chose.
+    if attempt.verdict is not None and attempt.told_at is not None and ended.at >= attempt.told_at:
+        cause, message = attempt.verdict
+    if attempt.peak_memory > (outcome.peak_memory or 0):
+        outcome = replace(outcome, peak_memory=attempt.peak_memory)
+    started_at = ledger_time(began.at) if began else None
+    report = End(*attempt.id, ledger_time(ended.at), started_at, outcome, cause, message)
+
+    has_own_streams = began is not None and (began.stdout or began.stderr)
+    if not (
+        ended.has_output or has_own_streams or attempt.scratch or spec.outputs or spec.output_data
+    ):
+        deliver(attempt, report, [])
+    elif collection.is_quick(attempt):
+        contents: list[bytes] = []
+        report = _with(report, collection.collect(attempt, collection.into(contents)))
+        collection.clean_up(attempt, ended.has_output)
+        deliver(attempt, report, contents)
+    else:
+
+        def then(future: Future[End]) -> None:
+            deliver(attempt, future.result(), [])
+
+        transfers.start(lambda port: _upload(port, attempt, report, ended.has_output), then)
+
+
+def _upload(port: Port, attempt: Attempt, report: End, has_output: bool) -> End:
+    report = _with(report, collection.collect(attempt, port.put_file))
+    if report.cause is None:
+        try:
+            report = _with(report, collection.publish(attempt))
+        except FILE_ERRORS as error:
+            report = replace(
+                report, cause=Cause.STAGING, message=f"cannot store its output: {error}"
+            )
+    collection.clean_up(attempt, has_output)
+    return report
+
+
+def _with(report: End, files: tuple[File, ...]) -> End:
+    return replace(report, outcome=replace(report.outcome, files=report.outcome.files + files))

@@ -1,0 +1,112 @@
+"""Running a job that is a program."""
+
+import errno
+import os
+import resource
+import signal
+import time
+
+from jobledger.adapters.executors.local import processes, wire
+from jobledger.adapters.executors.local.invocation import Invocation, Setting
+from jobledger.adapters.executors.local.runner import children, launch
+from jobledger.adapters.executors.local.runner.streams import Streams
+from jobledger.domain.job.events import Cause, Outcome
+from jobledger.domain.job.ids import split_id
+
+#: Python ignores some signals, and a worker under nohup others; a job must start with none.
+_DEFAULT_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
+
+
+class Commands:
+    def __init__(self, streams: Streams) -> None:
+        self._streams = streams
+        self._marker = {processes.MARKER: os.environ[processes.MARKER]}
+        self._own_peak = 0
+
+    def prepare(self, task: wire.Task) -> wire.Began:
+        around = task.surroundings
+        assert around is not None
+        invocation = _invocation(task, around)
+        os.chdir(invocation.directory)
+        stdout, stderr = self._streams.redirect(invocation)
+        self._argv = invocation.argv
+        self._env = around.env | invocation.env | launch.variables(task) | self._marker
+        self._env["PWD"] = invocation.directory
+        # posix_spawnp searches this process's own PATH.
+        os.putenv("PATH", self._env.get("PATH", os.defpath))
+        generation = self._streams.generation
+        return wire.Began(time.monotonic_ns(), generation, 0, stdout, stderr, invocation.directory)
+
+    def run(self, task: wire.Task) -> wire.Ended:
+        program = self._argv[0]
+        try:
+            pid = os.posix_spawnp(
+                program, self._argv, self._env, setsid=True, setsigdef=_DEFAULT_SIGNALS
+            )
+        except (OSError, ValueError) as error:
+            return self._not_started(program, error)
+        usages = []
+        while True:
+            reaped, status, usage = os.wait4(-1, 0)
+            usages.append(usage)
+            if reaped == pid:
+                break
+        at = time.monotonic_ns()
+        if children.any_left():
+            usages += children.end_all(processes.GRACE)
+        code = os.waitstatus_to_exitcode(status)
+        cpu_seconds = round(sum(usage.ru_utime + usage.ru_stime for usage in usages), 3)
+        outcome, cause, message = ending(code, cpu_seconds, self._peak(usages))
+        return wire.Ended(at, outcome, cause, message, self._streams.finish())
+
+    def _not_started(self, program: str, error: Exception) -> wire.Ended:
+        """The statuses are a shell's: 127 for not found, and 126 for not runnable."""
+        number = getattr(error, "errno", None)
+        reason = getattr(error, "strerror", None) or str(error)
+        if number == errno.ENOENT:
+            reason = (
+                "its interpreter is missing" if os.path.isfile(program) else "command not found"
+            )
+        elif number == errno.ENOEXEC:
+            reason = "not a program; a script needs a #! line"
+        message = f"{program}: {reason}"
+        os.write(2, f"{message}\n".encode(errors="replace"))
+        outcome = Outcome(exit_code=127 if number == errno.ENOENT else 126)
+        at = time.monotonic_ns()
+        return wire.Ended(at, outcome, Cause.EXIT_CODE, message, self._streams.finish())
+
+    def _peak(self, usages: list[resource.struct_rusage]) -> int | None:
+        """A child's figure is never below this process's own, so only a higher one is the job's."""
+        peak = max(usage.ru_maxrss for usage in usages)
+        if peak > self._own_peak:
+            with open("/proc/self/status") as status:
+                line = next(line for line in status if line.startswith("VmHWM"))
+            # The kernel's count of resident pages lags by up to a megabyte or so.
+            self._own_peak = int(line.split()[1]) + 2048
+        return peak * 1024 if peak > self._own_peak else None
+
+
+def ending(
+    code: int, cpu_seconds: float | None = None, peak_memory: int | None = None
+) -> tuple[Outcome, Cause | None, str | None]:
+    """What a process's exit code means. A negative one is a signal."""
+    if code < 0:
+        outcome = Outcome(None, -code, cpu_seconds, peak_memory)
+        return outcome, Cause.SIGNAL, f"killed by signal {-code} ({signal.strsignal(-code)})"
+    outcome = Outcome(code, None, cpu_seconds, peak_memory)
+    return (
+        (outcome, Cause.EXIT_CODE, f"exited with status {code}") if code else (outcome, None, None)
+    )
+
+
+def _invocation(task: wire.Task, around: wire.Surroundings) -> Invocation:
+    spec = task.spec
+    if around.scratch and (spec.script or (spec.origin and spec.origin.format == "jdl")):
+        from jobledger.adapters.executors.local import dialects
+
+        setting = Setting(
+            spec, *split_id(task.job), task.attempt, around.owner, around.submit_host,
+            around.submit_directory, around.submit_env, around.scratch, around.gpus,
+        )  # fmt: skip
+        return dialects.invocation(setting)
+    return launch.plain_invocation(task)

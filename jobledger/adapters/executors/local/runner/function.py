@@ -1,0 +1,155 @@
+"""Running a job that is a Python function, in the runner's own process."""
+
+import importlib
+import os
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import reduce
+from resource import RUSAGE_CHILDREN, RUSAGE_SELF, getrusage
+from typing import Any
+
+from msgspec import Raw, json
+
+from jobledger.adapters.executors.local import processes, wire
+from jobledger.adapters.executors.local.runner import children, launch
+from jobledger.adapters.executors.local.runner.streams import Streams
+from jobledger.domain import strict_json
+from jobledger.domain.job.events import NO_RESULT, Cause, Outcome
+from jobledger.domain.job.spec import NO_KWARGS
+
+#: A larger result is kept as a file, and not in the event.
+_INLINE_RESULT = 4096
+_decode = json.Decoder().decode
+
+
+class Functions:
+    def __init__(self, streams: Streams, import_paths: list[str]) -> None:
+        self._streams = streams
+        self._functions: dict[str, Callable[..., Any]] = {}
+        self._pid = os.getpid()
+        self._statm = os.open("/proc/self/statm", os.O_RDONLY)
+        self._variables: dict[str, str] = {}
+        #: When each of the user's modules was last changed, as of its import.
+        self._sources: dict[str, tuple[str, int]] = {}
+        self._known = set(sys.modules)
+        self._next_check = 0
+        sys.path[:0] = import_paths
+        # Byte code is keyed by whole seconds, and would hide an edit made within one.
+        sys.dont_write_bytecode = True
+        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+
+    def prepare(self, task: wire.Task) -> wire.Began:
+        os.chdir(task.directory)
+        spec = task.spec
+        stdout = stderr = None
+        if spec.stdin or spec.stdout or spec.stderr:
+            stdout, stderr = self._streams.redirect(launch.plain_invocation(task))
+        variables = launch.variables(task)
+        for name, value in variables.items():
+            if self._variables.get(name) != value:
+                os.environ[name] = value
+        if len(variables) < len(self._variables):
+            os.environ.pop("JOBLEDGER_ARRAY_INDEX", None)
+        self._variables = variables
+        self._baseline = int(os.pread(self._statm, 64, 0).split(None, 2)[1]) * processes.PAGE
+        now = time.monotonic_ns()
+        if now > self._next_check:
+            self.check_for_edits()
+        return wire.Began(now, self._streams.generation, self._baseline, stdout, stderr)
+
+    def run(self, task: wire.Task) -> wire.Ended:
+        cpu_before, peak_before = _usage()
+        code, message, result = self._call(task)
+        at = time.monotonic_ns()
+        with suppress(ValueError, OSError, AttributeError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        if os.getpid() != self._pid:
+            os._exit(code)  # The function forked, and this is its child.
+        children.libc.fflush(None)
+        # Whatever started those children may still count on them, so it goes too.
+        is_last = children.any_left() or sys.stdout.closed or sys.stdout is not sys.__stdout__
+        if is_last:
+            children.end_all(grace=0.5)
+        cpu, peak = _usage()
+        grown = max(peak * 1024 - self._baseline, 0) if peak > peak_before else None
+        if is_large := len(result) > _INLINE_RESULT:
+            with open(self._streams.path("result"), "wb") as file:
+                file.write(result)
+            result = NO_RESULT
+        if len(sys.modules) != len(self._known):
+            self._note_sources()
+        outcome = Outcome(code, None, round(cpu - cpu_before, 3), grown, (), result)
+        cause = Cause.EXIT_CODE if code else None
+        return wire.Ended(at, outcome, cause, message, self._streams.finish(is_large), is_last)
+
+    def _call(self, task: wire.Task) -> tuple[int, str | None, Raw]:
+        spec = task.spec
+        assert spec.function is not None
+        try:
+            function = self._functions.get(spec.function) or self._import(spec.function)
+            kwargs = {} if spec.kwargs is NO_KWARGS else _decode(spec.kwargs)
+            value = function(*_decode(spec.args), **kwargs)
+            if value is None:
+                return 0, None, NO_RESULT
+            if hasattr(value, "__await__"):
+                import asyncio
+
+                value = asyncio.run(value)
+            return 0, None, strict_json.encode(value)
+        except SystemExit as exit:
+            if exit.code is None or isinstance(exit.code, int):
+                code = (exit.code or 0) & 0xFF
+                return code, f"exited with status {code}" if code else None, NO_RESULT
+            print(exit.code, file=sys.stderr)
+            return 1, _storable(str(exit.code)), NO_RESULT
+        except BaseException as error:
+            import traceback
+
+            frames = error.__traceback__ and error.__traceback__.tb_next
+            text = "".join(traceback.format_exception(type(error), error, frames))
+            os.write(2, text.encode(errors="backslashreplace"))
+            return 1, _storable("".join(traceback.format_exception_only(error))), NO_RESULT
+
+    def _import(self, name: str) -> Callable[..., Any]:
+        module, _, path = name.partition(":")
+        importlib.invalidate_caches()
+        function: Any = reduce(getattr, path.split("."), importlib.import_module(module))
+        self._functions[name] = function
+        self._note_sources()
+        return self._functions[name]
+
+    def _note_sources(self) -> None:
+        for name in sys.modules.keys() - self._known:
+            path = getattr(sys.modules[name], "__dict__", {}).get("__file__")
+            if isinstance(path, str) and not path.startswith((sys.prefix, sys.base_prefix)):
+                self._sources[name] = path, _changed_at(path)
+        self._known = set(sys.modules)
+
+    def check_for_edits(self) -> None:
+        """A worker can live for weeks, and must not run code that its user has since changed."""
+        self._next_check = time.monotonic_ns() + 100_000_000
+        if any(_changed_at(path) != then for path, then in self._sources.values()):
+            for name in self._sources:
+                sys.modules.pop(name, None)
+            self._sources.clear()
+            self._functions.clear()
+            self._known = set(sys.modules)
+
+
+def _changed_at(path: str) -> int:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return 0
+
+
+def _usage() -> tuple[float, int]:
+    own, others = getrusage(RUSAGE_SELF), getrusage(RUSAGE_CHILDREN)
+    return own[0] + own[1] + others[0] + others[1], own[2]
+
+
+def _storable(message: str) -> str:
+    return message.strip()[:1000].replace("\0", "").encode(errors="backslashreplace").decode()

@@ -1,0 +1,111 @@
+"""Jobledger's own job files, in YAML or JSON: one job, a list of them, or a list under `jobs`."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from jobledger.adapters.formats.reading import Format, Reading, Source
+from jobledger.domain.errors import BadInput
+from jobledger.domain.job.spec import Origin, Spec
+
+_OUR_KEY = re.compile(r"""(?im)(?:^[ \t-]*|[{,]\s*)["']?(?:command|function|jobs)["']?\s*:""")
+_ANY_KEY = re.compile(r"""(?m)\A\s*[{\[]|^[\w"'$-]+[ \t]*:(?:\s|$)""")
+_TEMPLATE = re.compile(r"(?m)^[^#\n]*[:-]\s+(\{\{.*?\}\})\s*$")
+
+#: Where a value is: the keys and indices that lead to it.
+Place = tuple[str | int, ...]
+
+
+def recognise(source: Source) -> int:
+    return 50 if _OUR_KEY.search(source.text) else 10 if _ANY_KEY.search(source.text) else 0
+
+
+def read(source: Source) -> Reading:
+    specs = [_spec(source, place, job) for place, job in _jobs(source, _documents(source))]
+    if not specs:
+        raise source.error(None, "the file has no jobs: give a command or a function")
+    return Reading("native", specs, [])
+
+
+def schema() -> dict[str, Any]:
+    from jobledger.adapters.client.jobspec import JobSpec
+
+    job: dict[str, Any] = JobSpec.model_json_schema() | {
+        "anyOf": [{"required": ["command"]}, {"required": ["function"]}]
+    }
+    job["properties"]["$schema"] = {"type": "string"}
+    one = {"$ref": "#/$defs/job"}
+    many = {"type": "array", "items": one, "minItems": 1}
+    properties = {"jobs": many, "$schema": {"type": "string"}}
+    under_jobs = {"type": "object", "properties": properties, "required": ["jobs"]}
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "A Jobledger job file",
+        "anyOf": [one, many, under_jobs | {"additionalProperties": False}],
+        "$defs": {"job": job},
+    }
+
+
+def _documents(source: Source) -> list[Any]:
+    from jobledger.adapters.formats import yaml_tree
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(found := dict(pairs)) < len(pairs):
+            raise ValueError("a key is repeated")
+        return found
+
+    try:
+        return [json.loads(source.text, object_pairs_hook=unique)]
+    except (ValueError, RecursionError):
+        # JSON is YAML, whose reader is far slower but can say where the trouble is.
+        if found := _TEMPLATE.search(source.text):
+            line = source.text.count("\n", 0, found.start(1)) + 1
+            raise source.error(line, f"{found[1]} is an unfilled template: fill it in") from None
+        return yaml_tree.load(source, typed_under=("args", "kwargs"))
+
+
+def _jobs(source: Source, documents: list[Any]) -> Iterator[tuple[Place, Any]]:
+    for number, document in enumerate(documents):
+        place: Place = (number,)
+        if isinstance(document, dict):
+            document.pop("$schema", None)
+            if "jobs" in document:
+                for key in document.keys() - {"jobs"}:
+                    raise _error(source, (*place, key), f"move {key!r} into each job under 'jobs'")
+                place, document = (*place, "jobs"), document["jobs"]
+        if isinstance(document, list):
+            yield from (((*place, index), job) for index, job in enumerate(document))
+        elif document is not None:
+            yield place, document
+
+
+def _spec(source: Source, place: Place, job: Any) -> Spec:
+    from pydantic import ValidationError
+
+    from jobledger.adapters.client.jobspec import FROM_FILE, JobSpec, describe
+
+    if not isinstance(job, dict):
+        raise _error(source, place, "a job is a mapping, such as {command: [echo, hi]}")
+    if not {"command", "function"} & {key.lower() for key in job}:
+        raise _error(source, place, "this is not a job: a job has a 'command' or a 'function'")
+    try:
+        given = {key: value for key, value in job.items() if value is not None}
+        spec = JobSpec.model_validate(given, context=FROM_FILE).to_spec()
+    except ValidationError as invalid:
+        first = invalid.errors()[0]
+        raise _error(source, (*place, *first["loc"]), describe(first)) from None
+    except BadInput as error:
+        raise _error(source, (*place, "args"), str(error)) from None
+    return replace(spec, origin=Origin("native", source.path))
+
+
+def _error(source: Source, place: Place, message: str) -> BadInput:
+    from jobledger.adapters.formats import yaml_tree
+
+    return source.error(yaml_tree.line_of(source, place), message)
+
+
+FORMAT = Format(recognise, read)

@@ -1,0 +1,19 @@
+"""A spec names its secrets, and the worker finds their values. They never reach the ledger."""
+
+import os
+
+from jobledger.domain.errors import Refused
+
+
+def resolve(home: str, name: str) -> str:
+    variable = f"JOBLEDGER_SECRET_{name}"
+    if variable in os.environ:
+        return os.environ[variable]
+    path = os.path.join(home, "secrets", os.path.basename(name))
+    try:
+        with open(path, encoding="utf-8") as file:
+            return file.read().rstrip("\n")
+    except (OSError, ValueError):
+        raise Refused(
+            f"the worker has no secret {name}: set {variable} for it, or write it in {path}"
+        ) from None

@@ -1,0 +1,171 @@
+"""A worker's time under one lease: report, claim, hand over, and wait."""
+
+import logging
+import time
+from collections import Counter
+
+from jobledger.adapters.executors.contract import Executor, Observations
+from jobledger.adapters.worker.stopping import Stopping
+from jobledger.domain.errors import Unreachable
+from jobledger.domain.job.reports import End, Return, Start
+from jobledger.domain.quantities import SECOND
+from jobledger.engine.messages import HEARTBEAT, Membership, Order, Sync, Synced
+from jobledger.engine.port import Port, Watch
+
+#: Reports wait no longer than this for others to go with.
+_REPORT_WITHIN = 0.04
+#: How long a stopping worker keeps trying to reach the ledger with its last reports.
+_LAST_WORDS = 10.0
+
+logger = logging.getLogger("jobledger.worker")
+
+
+class Clock:
+    """The ledger's time, from the monotonic clock. This machine's date is never used."""
+
+    def __init__(self, now: int) -> None:
+        self.set(now)
+
+    def set(self, now: int) -> None:
+        self._offset = now - time.monotonic_ns() // 1000
+
+    def at(self, monotonic_ns: int) -> int:
+        return monotonic_ns // 1000 + self._offset
+
+
+class Shift:
+    def __init__(
+        self,
+        port: Port,
+        member: Membership,
+        executor: Executor,
+        clock: Clock,
+        stopping: Stopping,
+        ended: Counter[str],
+    ) -> None:
+        self._port, self._worker, self._executor = port, member.worker, executor
+        self._clock, self._stopping, self._ended = clock, stopping, ended
+        self._batch = 0
+        self._unsent = Observations()
+        #: Jobs that must never run twice, whose starts are not committed yet.
+        self._unconfirmed: list[Order] = []
+        self._synced_at = self._due_at = 0.0
+        self.has_expired = False
+
+    def work(self, watch: Watch, until_idle: bool) -> None:
+        executor, stopping, is_nudged = self._executor, self._stopping, True
+        while True:
+            if self.has_expired:
+                executor.preempt("its worker's lease had lapsed")
+            elif stopping.is_overdue:
+                executor.preempt("its worker was stopped")
+            elif stopping.is_asked:
+                executor.withdraw("its worker is stopping")
+            self._gather()
+            is_leaving = stopping.is_asked or self.has_expired
+            is_empty = (is_leaving or until_idle) and not (executor.held() or self._unconfirmed)
+            if is_leaving and is_empty and not self._unsent:
+                return
+
+            now = time.monotonic()
+            if not (self._unsent or is_nudged or now >= self._due_at):
+                wait = min(self._due_at - now, 0.1 if is_leaving else HEARTBEAT)
+                is_nudged = watch.wait(wait, [stopping.descriptor, *executor.descriptors()])
+                stopping.acknowledge()
+            elif (pause := self._pause(now)) > 0.001:
+                time.sleep(pause)
+            else:
+                watch.wait(0)
+                answer = self._sync(claims=not is_leaving, wants_pending=until_idle and is_empty)
+                if (
+                    until_idle
+                    and is_empty
+                    and not (answer.orders or answer.pending or self._unsent)
+                ):
+                    return
+                is_nudged = False
+
+    def _pause(self, now: float) -> float:
+        """A sync is worth putting off while the executor has plenty to do, or no room at all."""
+        left = self._synced_at + _REPORT_WITHIN - now
+        if left <= 0 or self._unconfirmed:
+            return 0
+        if (
+            not self._unsent
+            and not self._executor.room().free.cpus
+            and not self._executor.backlog()
+        ):
+            return min(left, 0.002)
+        return min(left, self._executor.backlog() / 2)
+
+    def _gather(self) -> None:
+        seen, unsent = self._executor.poll(), self._unsent
+        unsent.reports += seen.reports
+        unsent.contents += seen.contents
+        unsent.output += seen.output
+        unsent.streamed += seen.streamed
+
+    def _sync(self, claims: bool, wants_pending: bool) -> Synced:
+        sent, self._unsent = self._unsent, Observations()
+        confirmed, self._unconfirmed = self._unconfirmed, []
+        self._batch += 1
+        room = self._executor.room() if claims and not confirmed else None
+        request = Sync(
+            self._worker, self._batch, sent.reports, sent.contents, sent.output, sent.streamed,
+            room, wants_pending=wants_pending,
+        )  # fmt: skip
+        self._synced_at = time.monotonic()
+        answer = self._persist(request)
+        self._clock.set(answer.now)
+        self._ended.update([r.cause or "succeeded" for r in sent.reports if type(r) is End])
+
+        self._due_at = time.monotonic() + (0 if confirmed else HEARTBEAT)
+        if answer.due_at is not None:
+            self._due_at = min(
+                self._due_at, time.monotonic() + (answer.due_at - answer.now) / SECOND
+            )
+        self.has_expired = answer.expired
+        if answer.held is not None:
+            confirmed = self._reconcile(set(answer.held), confirmed)
+        orders = confirmed
+        for order in answer.orders:
+            if order.needs.never_twice:
+                self._unconfirmed.append(order)
+                self._unsent.reports.append(Start(order.job, order.attempt, answer.now))
+            else:
+                orders.append(order)
+        if orders:
+            self._executor.start(orders, answer.storage)
+        return answer
+
+    def _reconcile(self, held: set[tuple[str, int]], confirmed: list[Order]) -> list[Order]:
+        """Stop what the ledger has taken away, and give back claims whose answer was lost."""
+        mine = self._executor.held()
+        self._executor.cancel(mine - held)
+        unknown = held - mine - {(order.job, order.attempt) for order in confirmed}
+        self._unsent.reports += [
+            Return(*id, "the claim never reached the worker") for id in unknown
+        ]
+        return [order for order in confirmed if (order.job, order.attempt) in held]
+
+    def _persist(self, request: Sync) -> Synced:
+        delay, deadline = 0.05, None
+        while True:
+            try:
+                answer = self._port.sync(request)
+            except Unreachable as error:
+                if not request.wants_held:
+                    logger.warning("%s; trying again", error)
+                request.wants_held = True
+                if self._stopping.is_asked and (
+                    self._stopping.is_overdue or not self._executor.held()
+                ):
+                    deadline = deadline or time.monotonic() + _LAST_WORDS
+                    if time.monotonic() > deadline:
+                        raise
+                time.sleep(delay)
+                delay = min(delay * 2, HEARTBEAT)
+            else:
+                if request.wants_held:
+                    logger.warning("reached the ledger again")
+                return answer

@@ -1,0 +1,109 @@
+"""A worker, from joining the ledger to leaving it."""
+
+import logging
+import os
+import signal
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import partial
+from importlib.metadata import entry_points
+
+from jobledger.adapters.executors.contract import Executor, Workplace
+from jobledger.adapters.executors.local import machine
+from jobledger.adapters.worker import directory, secrets
+from jobledger.adapters.worker.shift import Clock, Shift
+from jobledger.adapters.worker.stopping import Stopping
+from jobledger.domain.errors import BadInput, Refused, Unreachable
+from jobledger.domain.matching import Resources
+from jobledger.domain.worker import WorkerJoined
+from jobledger.engine.port import Port
+
+logger = logging.getLogger("jobledger.worker")
+
+
+def offer(slots: int | None, memory: int | None, gpus: int | None) -> Resources:
+    """What a worker offers: all that the machine has, unless it is told otherwise."""
+    has = machine.capacity()
+    if slots is not None and slots < 1:
+        raise BadInput(f"a worker needs at least one slot, not {slots}")
+    if gpus is not None and not 0 <= gpus <= has.gpus:
+        raise BadInput(f"this machine has {has.gpus} GPUs: name others in CUDA_VISIBLE_DEVICES")
+    return Resources(slots or has.cpus, memory or has.memory, has.gpus if gpus is None else gpus)
+
+
+class Worker:
+    """Made by `Ledger.worker`. It has a connection of its own, so it can run in a thread."""
+
+    def __init__(
+        self,
+        port: Port,
+        home: str,
+        user: str,
+        site: str,
+        capacity: Resources,
+        only: tuple[int, ...] | None,
+        grace: float,
+    ) -> None:
+        self._port, self._home = port, home
+        self._joined = WorkerJoined(site, user, os.uname().nodename, os.getpid(), capacity, only)
+        self._stopping = Stopping(grace)
+        self.capacity = capacity
+        #: Its name in the ledger, once it has joined.
+        self.id: str | None = None
+        #: The attempts that it has ended: `succeeded`, or by cause.
+        self.ended: Counter[str] = Counter()
+
+    def stop(self) -> None:
+        """Claim no more, and settle what runs. Called again, it stops running jobs at once."""
+        self._stopping.ask()
+
+    def run(self, until_idle: bool = False, on_join: Callable[[], None] | None = None) -> None:
+        """Work until stopped. In the main thread, SIGTERM and Ctrl-C act as `stop`."""
+        with closing(self._port), self._stopping.on_signals():
+            while self._shift(until_idle, on_join) and not self._stopping.is_asked:
+                logger.warning(
+                    "%s was silent for too long and lost its lease; joining again", self.id
+                )
+                on_join = None
+        if self._stopping.signal == signal.SIGINT:
+            raise KeyboardInterrupt
+
+    def _shift(self, until_idle: bool, on_join: Callable[[], None] | None) -> bool:
+        """True if it ended because the lease expired."""
+        port, joined = self._port, self._joined
+        member = port.join(joined)
+        self.id, token = member.worker, directory.token(member.ledger, member.worker)
+        reason = "it failed"
+        try:
+            with ExitStack() as stack:
+                place = stack.enter_context(directory.occupy(self._home, token))
+                for dead in directory.dead_workers(self._home, member.ledger):
+                    port.leave(dead, "its process is gone")
+                clock = Clock(member.now)
+                secret = partial(secrets.resolve, self._home)
+                workplace = Workplace(
+                    token, place, joined.capacity, joined.user, secret, clock.at, port.another
+                )
+                executor = stack.enter_context(closing(self._executor(workplace)))
+                watch = stack.enter_context(closing(port.watch(work_only=True)))
+                if on_join is not None:
+                    on_join()
+                shift = Shift(port, member, executor, clock, self._stopping, self.ended)
+                shift.work(watch, until_idle)
+                reason = "it was stopped" if self._stopping.is_asked else "it ran out of work"
+                return shift.has_expired
+        finally:
+            try:
+                port.leave(member.worker, reason)
+            except Unreachable as error:
+                logger.warning("could not leave the ledger, so the lease will lapse: %s", error)
+
+    def _executor(self, workplace: Workplace) -> Executor:
+        [name] = (site.executor for site in self._port.sites() if site.name == self._joined.site)
+        for entry in entry_points(group="jobledger.executors", name=name):
+            executor: Executor = entry.load()(workplace)
+            return executor
+        raise Refused(
+            f"site {self._joined.site} needs the executor {name!r}, which is not installed"
+        )

@@ -1,0 +1,73 @@
+"""The `jobledger` command. Each subcommand's module loads only when it is called."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+#: By section: each command's module in `adapters.commands`, and its line in `--help`.
+COMMANDS = {
+    "Run": {
+        "demo": ("demo", "Take a short tour on real jobs, in a ledger of its own."),
+        "submit": ("submit", "Submit job files, or a command after --."),
+        "run": ("run", "Submit jobs, run them here, and show their output."),
+        "worker": ("worker", "Run jobs, and keep the ledger moving."),
+        "cancel": ("control", "Cancel jobs, and stop those that run."),
+        "hold": ("control", "Keep waiting jobs from starting."),
+        "release": ("control", "Let held jobs start."),
+        "rerun": ("control", "Put failed or cancelled jobs back in the queue."),
+        "wait": ("results", "Wait until jobs have ended."),
+        "logs": ("results", "Show what a job printed."),
+        "outputs": ("results", "List or fetch a job's output files."),
+        "inspect": ("inspect", "Show what a job file means."),
+    },
+    "Ask": {
+        "list": ("listing", "List jobs."),
+        "show": ("story", "Show a job, its spec and its attempts."),
+        "history": ("story", "Show every event of a job."),
+        "why": ("story", "Say why a job waits, or why it failed."),
+        "audit": ("audit", "Show events across all jobs, sites and workers."),
+        "replay": ("replay", "Fold the log again, or rebuild the tables from it."),
+    },
+    "Manage": {
+        "site": ("site", "See sites, and choose whose jobs they run."),
+        "policy": ("policy", "See or change the sanity and retry settings."),
+        "sandbox": ("sandbox", "Store input files for jobs to share."),
+        "db": ("db", "See, stop or connect to the database."),
+        "schema": ("inspect", "Print the JSON Schema of native job files."),
+        "completion": ("completion", "Print a script for shell completion."),
+    },
+}
+_ALL = {name: entry for section in COMMANDS.values() for name, entry in section.items()}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_ALL)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _ALL:
+            return None
+        module = import_module(f"jobledger.adapters.commands.{_ALL[cmd_name][0]}")
+        commands = (each for each in vars(module).values() if isinstance(each, click.Command))
+        return next(command for command in commands if command.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{name:10}", line) for name, (_, line) in section.items()])
+
+
+def _installation(db: str | None) -> Any:
+    from jobledger.bootstrap import Installation
+
+    return Installation(db)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--db", metavar="URL", help="A PostgreSQL server to use. Default: $JOBLEDGER_DB.")
+@click.version_option(package_name="jobledger")
+@click.pass_context
+def main(ctx: click.Context, db: str | None) -> None:
+    """Jobledger runs batch jobs, and keeps the whole story of each."""
+    ctx.obj = lambda own_db: _installation(own_db or db)

@@ -1,0 +1,49 @@
+"""A job's attempts, as its events tell them."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from jobledger.domain.event import Fact
+from jobledger.domain.job import events
+from jobledger.domain.job.events import NO_OUTCOME, Cause, Outcome
+
+
+class Attempt(Struct):
+    number: int
+    site: str
+    worker: str
+    matched_at: int
+    #: `matched`, `running`, `succeeded`, `failed`, `cancelled` or `returned`.
+    state: str = "matched"
+    started_at: int | None = None
+    ended_at: int | None = None
+    cause: Cause | None = None
+    message: str | None = None
+    outcome: Outcome = NO_OUTCOME
+
+
+def attempts(facts: Iterable[Fact]) -> list[Attempt]:
+    found: dict[int | None, Attempt] = {}
+    for fact in facts:
+        event, at = fact.data, fact.occurred_at
+        if isinstance(event, events.Matched) and fact.attempt:
+            found[fact.attempt] = Attempt(fact.attempt, event.site, event.worker, at)
+        elif attempt := found.get(fact.attempt):
+            match event:
+                case events.Started():
+                    attempt.state, attempt.started_at = "running", at
+                case events.Succeeded():
+                    attempt.state, attempt.ended_at = "succeeded", at
+                    attempt.outcome = event.outcome
+                case events.Failed() | events.AttemptFailed():
+                    attempt.state, attempt.ended_at = "failed", at
+                    attempt.cause, attempt.message = event.cause, event.message
+                    attempt.outcome = event.outcome
+                case events.Cancelled() | events.Returned():
+                    attempt.state = event.TYPE.removeprefix("job.")
+                    attempt.ended_at, attempt.message = at, event.reason
+                case events.ReportRefused() if attempt.outcome == NO_OUTCOME:
+                    # A cancelled or lost attempt's output arrives after its end.
+                    attempt.outcome = event.outcome
+    return list(found.values())

@@ -1,0 +1,183 @@
+"""What each command does to a job: `decide(job, command, now) -> events`.
+
+A command that would change nothing gives no events. One that must not happen raises `Refused`.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Literal
+
+from msgspec.structs import replace
+
+from jobledger.domain.errors import Refused
+from jobledger.domain.event import Fact
+from jobledger.domain.job import events
+from jobledger.domain.job.events import Cause, Problem
+from jobledger.domain.job.filter import JobFilter
+from jobledger.domain.job.reports import End, Report, Return, Start
+from jobledger.domain.job.retry import retry_time
+from jobledger.domain.job.state import (
+    ACTIVE,
+    CANCELLED,
+    FAILED,
+    FINAL,
+    HELD,
+    STALLED,
+    SUCCEEDED,
+    WAITING,
+    Job,
+    State,
+)
+from jobledger.domain.policy.state import Policy
+from jobledger.domain.quantities import SECOND, format_duration
+
+_STARTED = events.Started()
+
+
+def admit(
+    passed: events.SanityPassed, problems: Sequence[Problem], sandboxes: tuple[str, ...], now: int
+) -> list[Fact]:
+    """What follows `job.submitted`, given the sanity chain's findings."""
+    if problems:
+        message = "; ".join(problem.message for problem in problems[:5])
+        if len(problems) > 5:
+            message += f"; and {len(problems) - 5} more"
+        return [Fact(now, events.Failed(Cause.SANITY, message, problems=tuple(problems)))]
+    if sandboxes:
+        return [Fact(now, passed), Fact(now, events.SandboxAssigned(sandboxes))]
+    return [Fact(now, passed)]
+
+
+def eligible(action: str, wanted: JobFilter) -> JobFilter | None:
+    """Narrow a filter to the jobs that a control command would change; None if there are none."""
+    changeable: Collection[State] = {
+        "cancel": set(State) - FINAL,
+        "hold": {WAITING},
+        "release": {HELD},
+        "rerun": {FAILED, CANCELLED},
+    }[action]
+    states = tuple(state for state in wanted.state or State if state in changeable)
+    return replace(wanted, state=states) if states else None
+
+
+def hold(job: Job, reason: str | None, now: int) -> list[Fact]:
+    if job.state is HELD:
+        return []
+    if job.state is not WAITING:
+        raise Refused(f"job {job.id} is {job.state}, and only a waiting job can be held")
+    return [Fact(now, events.Held(reason))]
+
+
+def release(job: Job, reason: str | None, now: int) -> list[Fact]:
+    if job.state in FINAL:
+        raise Refused(f"job {job.id} is {job.state}, not held")
+    return [Fact(now, events.Released(reason))] if job.state is HELD else []
+
+
+def cancel(job: Job, reason: str | None, now: int) -> list[Fact]:
+    if job.state is CANCELLED:
+        return []
+    if job.state in FINAL:
+        raise Refused(f"job {job.id} has already {job.state}")
+    return [Fact(now, events.Cancelled(reason), job.attempt if job.state in ACTIVE else None)]
+
+
+def rerun(job: Job, reason: str | None, now: int) -> list[Fact]:
+    if job.state is not FAILED and job.state is not CANCELLED:
+        raise Refused(
+            f"job {job.id} is {job.state}, and only a failed or cancelled job can be run again"
+        )
+    if job.cause is Cause.SANITY:
+        raise Refused(f"job {job.id} failed its sanity checks: mend it, and submit it again")
+    return [Fact(now, events.Rerun(reason))]
+
+
+def match(job: Job, matched: events.Matched, now: int) -> list[Fact]:
+    if job.state is not WAITING or job.unmet or job.array_size or job.ready_at > now:
+        raise Refused(f"job {job.id} is not ready to run")
+    return [Fact(now, matched, job.attempt + 1)]
+
+
+def report(job: Job, said: Report, policy: Policy, now: int) -> list[Fact]:
+    """Take a worker's word about the job's current attempt, and refuse it about any other."""
+    attempt = said.attempt
+    if attempt != job.attempt or job.state not in ACTIVE:
+        reason = f"job is {job.state}" if attempt == job.attempt else f"now attempt {job.attempt}"
+        return _refuse(job, said, reason, now)
+    if isinstance(said, Return):
+        if job.started_at is not None:
+            return _refuse(job, said, "the attempt has started", now)
+        return [Fact(now, events.Returned(said.reason), attempt)]
+
+    # A reported time is held between the job's last event and the present.
+    at = job.changed_at
+    facts = []
+    started_at = said.at if isinstance(said, Start) else said.started_at
+    if started_at is not None and job.started_at is None:
+        at = max(at, min(started_at, now))
+        facts.append(Fact(at, _STARTED, attempt))
+    if isinstance(said, End):
+        at = max(at, min(said.at, now))
+        if said.cause is None:
+            facts.append(Fact(at, events.Succeeded(said.outcome), attempt))
+        else:
+            facts.append(_fail(job, said, said.cause, policy, at))
+    return facts
+
+
+def stall(job: Job, last_heard_at: int, now: int) -> list[Fact]:
+    if job.state not in ACTIVE or job.state is STALLED:
+        return []
+    return [Fact(now, events.Stalled(last_heard_at), job.attempt)]
+
+
+def revive(job: Job, now: int) -> list[Fact]:
+    return [Fact(now, events.Revived(), job.attempt)] if job.state is STALLED else []
+
+
+def give_up(job: Job, policy: Policy, now: int) -> list[Fact]:
+    """Count a stalled attempt as lost, once its worker has had time to come back."""
+    if job.state is not STALLED or now - job.changed_at < policy.lost_after * SECOND:
+        return []
+    silence = format_duration(policy.stall_after + policy.lost_after)
+    return lose(job, f"{job.worker} was silent for over {silence}", policy, now)
+
+
+def lose(job: Job, message: str, policy: Policy, now: int) -> list[Fact]:
+    return report(
+        job, End(job.id, job.attempt, now, cause=Cause.LOST, message=message), policy, now
+    )
+
+
+def start_array(parent: Job, now: int) -> list[Fact]:
+    return [Fact(now, events.ArrayStarted())] if parent.state in (WAITING, HELD) else []
+
+
+def end_array(parent: Job, counts: Mapping[State, int], now: int) -> list[Fact]:
+    """End an array whose elements, counted by state, have all ended."""
+    ended = [counts.get(state, 0) for state in (SUCCEEDED, FAILED, CANCELLED)]
+    if parent.state in FINAL or sum(ended) != parent.array_size:
+        return []
+    return [Fact(now, events.ArrayEnded(*ended))]
+
+
+def _fail(job: Job, said: End, cause: Cause, policy: Policy, at: int) -> Fact:
+    message = said.message or f"failed with cause {cause}"
+    started = job.started_at is not None or said.started_at is not None
+    retry_at = retry_time(job, cause, started, policy, at)
+    if retry_at is None:
+        return Fact(at, events.Failed(cause, message, said.outcome), said.attempt)
+    return Fact(at, events.AttemptFailed(cause, message, retry_at, said.outcome), said.attempt)
+
+
+def _refuse(job: Job, said: Report, reason: str, now: int) -> list[Fact]:
+    kind: Literal["started", "ended", "returned"]
+    kind = (
+        "ended" if isinstance(said, End) else "started" if isinstance(said, Start) else "returned"
+    )
+    if f"{said.attempt}:{kind}" in (job.refused or ()):
+        return []
+    if isinstance(said, End):
+        return [
+            Fact(now, events.ReportRefused(kind, reason, said.cause, said.outcome), said.attempt)
+        ]
+    return [Fact(now, events.ReportRefused(kind, reason), said.attempt)]

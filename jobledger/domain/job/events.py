@@ -1,0 +1,192 @@
+"""Everything that can happen to a job. `docs/events.md` describes each event."""
+
+from enum import StrEnum
+from typing import Literal
+
+from msgspec import Raw, Struct
+
+from jobledger.domain.event import Event
+from jobledger.domain.job.spec import Dependency, Spec
+
+NO_RESULT = Raw(b"null")
+
+
+class Cause(StrEnum):
+    """Why an attempt or a job failed."""
+
+    SANITY = "sanity"
+    EXIT_CODE = "exit-code"
+    SIGNAL = "signal"
+    WALLTIME = "walltime"
+    MEMORY = "memory"
+    NODE = "node"
+    PREEMPTED = "preempted"
+    LOST = "lost"
+    STAGING = "staging"
+    SUBMISSION = "submission"
+    DEPENDENCY = "dependency"
+    UNKNOWN = "unknown"
+
+    @property
+    def is_infrastructure(self) -> bool:
+        """Whether the failure is not the job's own."""
+        return self in ("node", "preempted", "lost", "staging", "submission")
+
+
+class Problem(Struct, frozen=True):
+    """One thing that a sanity check found."""
+
+    check: str
+    message: str
+
+
+class File(Struct, frozen=True, omit_defaults=True):
+    """A file that an attempt left: a stream's text, a declared output, or a large result."""
+
+    role: Literal["stdout", "stderr", "output", "result", "data"]
+    name: str
+    #: None for a declared output that the job did not make.
+    size: int | None = None
+    #: The SHA-256 of its content. Without it, the ledger does not have the file: see `note`.
+    digest: str | None = None
+    note: str | None = None
+
+
+class Outcome(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What an executor saw of an attempt that ended."""
+
+    exit_code: int | None = None
+    signal: int | None = None
+    cpu_seconds: float | None = None
+    #: Bytes.
+    peak_memory: int | None = None
+    files: tuple[File, ...] = ()
+    #: What a function returned.
+    result: Raw = NO_RESULT
+
+
+NO_OUTCOME = Outcome()
+
+
+class Submitted(Event, frozen=True):
+    """An array element's has no fields: the spec is stored once, on its parent."""
+
+    TYPE = "job.submitted"
+    spec: Spec | None = None
+    owner: str | None = None
+    group: str | None = None
+    context: str | None = None
+    key: str | None = None
+    #: The job's place among those submitted under `key`.
+    key_index: int | None = None
+
+
+class SanityPassed(Event, frozen=True):
+    TYPE = "job.sanity-passed"
+    checks: tuple[str, ...]
+
+
+class SandboxAssigned(Event, frozen=True):
+    TYPE = "job.sandbox-assigned"
+    sandboxes: tuple[str, ...]
+
+
+class Held(Event, frozen=True):
+    TYPE = "job.held"
+    reason: str | None = None
+
+
+class Released(Event, frozen=True):
+    TYPE = "job.released"
+    reason: str | None = None
+
+
+class Blocked(Event, frozen=True):
+    TYPE = "job.blocked"
+    after: tuple[Dependency, ...]
+
+
+class DependencyMet(Event, frozen=True):
+    TYPE = "job.dependency-met"
+    dependency: Dependency
+
+
+class Matched(Event, frozen=True):
+    TYPE = "job.matched"
+    site: str
+    worker: str
+
+
+class Returned(Event, frozen=True):
+    TYPE = "job.returned"
+    reason: str
+
+
+class Started(Event, frozen=True):
+    TYPE = "job.started"
+
+
+class Stalled(Event, frozen=True):
+    TYPE = "job.stalled"
+    last_heard_at: int
+
+
+class Revived(Event, frozen=True):
+    TYPE = "job.revived"
+
+
+class Succeeded(Event, frozen=True):
+    TYPE = "job.succeeded"
+    outcome: Outcome = NO_OUTCOME
+
+
+class AttemptFailed(Event, frozen=True):
+    TYPE = "job.attempt-failed"
+    cause: Cause
+    message: str
+    retry_at: int
+    outcome: Outcome = NO_OUTCOME
+
+
+class Failed(Event, frozen=True):
+    TYPE = "job.failed"
+    cause: Cause
+    message: str
+    outcome: Outcome = NO_OUTCOME
+    problems: tuple[Problem, ...] = ()
+    #: The dependency that can no longer be met.
+    dependency: Dependency | None = None
+
+
+class Cancelled(Event, frozen=True):
+    TYPE = "job.cancelled"
+    reason: str | None = None
+
+
+class Rerun(Event, frozen=True):
+    TYPE = "job.rerun"
+    reason: str | None = None
+
+
+class ReportRefused(Event, frozen=True):
+    TYPE = "job.report-refused"
+    report: Literal["started", "ended", "returned"]
+    reason: str
+    #: What a refused end said, so that the attempt's output and usage are not lost.
+    cause: Cause | None = None
+    outcome: Outcome = NO_OUTCOME
+
+
+class ArrayFilled(Event, frozen=True):
+    TYPE = "job.array-filled"
+
+
+class ArrayStarted(Event, frozen=True):
+    TYPE = "job.array-started"
+
+
+class ArrayEnded(Event, frozen=True):
+    TYPE = "job.array-ended"
+    succeeded: int
+    failed: int
+    cancelled: int

@@ -1,0 +1,34 @@
+"""What a worker tells the ledger about an attempt. Times are the ledger's, in microseconds."""
+
+from msgspec import Struct
+
+from jobledger.domain.job.events import NO_OUTCOME, Cause, Outcome
+
+
+class Start(Struct, frozen=True, tag="started", gc=False):
+    job: str
+    attempt: int
+    at: int
+
+
+class End(Struct, frozen=True, tag="ended", omit_defaults=True, gc=False):
+    job: str
+    attempt: int
+    at: int
+    #: None if the job never started. A short job needs no `Start` beside its `End`.
+    started_at: int | None = None
+    outcome: Outcome = NO_OUTCOME
+    #: None for success.
+    cause: Cause | None = None
+    message: str | None = None
+
+
+class Return(Struct, frozen=True, tag="returned", gc=False):
+    """The worker gives back an attempt that it has not started, and never will."""
+
+    job: str
+    attempt: int
+    reason: str
+
+
+Report = Start | End | Return

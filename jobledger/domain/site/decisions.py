@@ -1,0 +1,41 @@
+"""What each command does to a site."""
+
+from collections.abc import Sequence
+
+from jobledger.domain.errors import BadInput, Refused
+from jobledger.domain.event import Fact
+from jobledger.domain.matching import Resources
+from jobledger.domain.site import events
+from jobledger.domain.site.state import EVERYONE, Site
+
+
+def add_local(creator: str, capacity: Resources, storage: str, now: int) -> list[Fact]:
+    """A job runs with its worker's rights, so at first the site is its creator's alone."""
+    return [Fact(now, events.SiteAdded("local", capacity, (creator,), storage))]
+
+
+def change_owners(site: Site, allow: Sequence[str], deny: Sequence[str], now: int) -> list[Fact]:
+    if both := set(allow) & set(deny):
+        raise BadInput(f"{min(both)} cannot be both allowed and denied")
+    everyone = EVERYONE in (*site.owners, *allow) and EVERYONE not in deny
+    if deny and everyone:
+        raise Refused(f"site {site.name} allows everyone: deny '*' too, and allow owners by name")
+    allowed = tuple(dict.fromkeys(owner for owner in allow if owner not in site.owners))
+    denied = tuple(dict.fromkeys(owner for owner in deny if owner in site.owners))
+    return [Fact(now, events.OwnersChanged(allowed, denied))] if allowed or denied else []
+
+
+def change_storage(site: Site, storage: str, now: int) -> list[Fact]:
+    if not storage.startswith("/"):
+        raise BadInput(f"storage must be an absolute path, not {storage!r}")
+    return [] if storage == site.storage else [Fact(now, events.StorageChanged(storage))]
+
+
+def admit_worker(site: Site, user: str) -> None:
+    """A stranger's worker would run the site's jobs with that stranger's rights."""
+    if not site.allows(user):
+        raise Refused(
+            f"site {site.name} runs the jobs of {', '.join(site.owners) or 'nobody'}, and not "
+            f"{user}'s. Its users' jobs run with each other's rights, so if they trust each "
+            f"other: jobledger site set {site.name} --allow-owner {user}"
+        )

@@ -1,0 +1,22 @@
+"""Workers joining and leaving, with the capacity that they brought."""
+
+from jobledger.domain.event import Event
+from jobledger.domain.matching import Resources
+
+WORKER_PREFIX = "worker-"
+
+
+class WorkerJoined(Event, frozen=True):
+    TYPE = "worker.joined"
+    site: str
+    user: str
+    host: str
+    pid: int
+    capacity: Resources
+    #: The numbers of the only jobs that it works on, if `run` started it.
+    only: tuple[int, ...] | None = None
+
+
+class WorkerLeft(Event, frozen=True):
+    TYPE = "worker.left"
+    reason: str

@@ -1,0 +1,148 @@
+"""One transaction's decisions: the events, and the projections that move with them."""
+
+import os
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from jobledger.domain.event import Fact
+from jobledger.domain.job import events
+from jobledger.domain.job.ids import STREAM_PREFIX, WHOLE
+from jobledger.domain.job.state import ACTIVE, WAITING, Job, evolve
+from jobledger.projections import dependencies, jobs
+from jobledger.store import environments, leases, locks, log
+from jobledger.store.database import Database
+
+T = TypeVar("T")
+
+
+def command_id(name: str) -> str:
+    """A name for one command, which every event that it causes carries."""
+    return f"{name}-{os.urandom(4).hex()}"
+
+
+def event_id(job: Job, version: int) -> str:
+    """How `caused_by` names an event."""
+    return f"{STREAM_PREFIX}{job.id}@{version}"
+
+
+def decide(
+    database: Database,
+    caused_by: str,
+    use_case: Callable[["Changes"], T],
+    worker: str | None = None,
+) -> T:
+    """Run a use case under the decision lock, and commit what it recorded.
+
+    It may be run again, so it must change nothing but the database.
+    """
+
+    def transaction() -> T:
+        with database.transaction():
+            locks.lock_decisions(database)
+            changes = Changes(database, caused_by, worker)
+            result = use_case(changes)
+            changes.write()
+        return result
+
+    return locks.patiently(database, transaction)
+
+
+class Changes:
+    def __init__(self, database: Database, caused_by: str, worker: str | None) -> None:
+        self.database = database
+        self.now = database.now()
+        self.caused_by = caused_by
+        #: Every job read or changed so far, as it now stands.
+        self.jobs: dict[str, Job] = {}
+        #: Jobs whose dependants and parents have yet to hear of it, as they were at that moment.
+        self.started: dict[str, Job] = {}
+        self.ended: dict[str, Job] = {}
+        self._worker = worker
+        self._batch = log.Batch()
+        self._unsaved: dict[str, Job] = {}
+        self._new_edges: list[dependencies.Edge] = []
+        self._met_edges: list[dependencies.Edge] = []
+        self._done_waiting: list[str] = []
+        self._disturbed: set[str] = set()
+        self._spent_environments: list[int] = []
+        self._wake = False
+
+    def load(self, ids: Iterable[str]) -> None:
+        """Bring those of the jobs that exist into `jobs`."""
+        self.know(jobs.load(self.database, {id for id in ids if id not in self.jobs}))
+
+    def know(self, found: Iterable[Job]) -> list[Job]:
+        """Take in rows that a query gave, and give them as they stand in this transaction."""
+        return [self.jobs.setdefault(job.id, job) for job in found]
+
+    def begin(self, job: Job, fact: Fact, caused_by: str) -> None:
+        """Record a job's first event."""
+        id = job.id
+        fact.caused_by = caused_by
+        self._batch.add(STREAM_PREFIX + id, 1, fact)
+        self.jobs[id] = self._unsaved[id] = job
+        self._wake = True
+
+    def record(self, job: Job, facts: list[Fact], caused_by: str | None = None) -> Job:
+        if not facts:
+            return job
+        id, before = job.id, job
+        stream = STREAM_PREFIX + id
+        for fact in facts:
+            fact.caused_by = caused_by or self.caused_by
+            job = evolve(job, fact)
+            self._batch.add(stream, job.version, fact)
+            event = fact.data
+            if isinstance(event, events.Started | events.ArrayStarted):
+                self.started[id] = job
+            elif isinstance(event, events.Blocked):
+                self._new_edges += [(id, dependency) for dependency in event.after]
+            elif isinstance(event, events.DependencyMet):
+                self._met_edges.append((id, event.dependency))
+        self.jobs[id] = self._unsaved[id] = job
+
+        if job.ended_at is not None and before.ended_at is None:
+            self.ended[id] = job
+            if before.unmet:
+                self._done_waiting.append(id)
+            if job.needs.inherits_env and job.element == WHOLE:
+                self._spent_environments.append(job.number)
+        elif job.state is WAITING:
+            self._wake = True
+        if before.worker != self._worker and before.worker and before.state in ACTIVE:
+            self._disturbed.add(before.worker)
+        return job
+
+    def record_other(self, stream: str, version: int, facts: list[Fact]) -> None:
+        """Record events of a stream that is not a job's, and that stands at `version`."""
+        for number, fact in enumerate(facts, version + 1):
+            fact.caused_by = self.caused_by
+            self._batch.add(stream, number, fact)
+            self._wake = True
+
+    def save_rows(self) -> None:
+        """Write the jobs' rows now, for a query that must see them."""
+        if self._unsaved:
+            jobs.save(self.database, list(self._unsaved.values()))
+            self._unsaved.clear()
+
+    def save_edges(self) -> None:
+        if self._new_edges:
+            dependencies.add(self.database, self._new_edges)
+        if self._met_edges:
+            dependencies.remove(self.database, self._met_edges)
+        if self._done_waiting:
+            dependencies.remove_jobs(self.database, self._done_waiting)
+        self._new_edges, self._met_edges, self._done_waiting = [], [], []
+
+    def write(self) -> None:
+        """The append comes last, so that its lock is held only until the commit."""
+        if not self._batch.facts:
+            return
+        self.save_rows()
+        self.save_edges()
+        if self._spent_environments:
+            environments.drop(self.database, self._spent_environments)
+        if self._disturbed:
+            leases.disturb(self.database, self._disturbed)
+        log.append(self.database, self._batch, wake=self._wake or bool(self._disturbed))

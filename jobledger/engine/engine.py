@@ -1,0 +1,206 @@
+"""The port, answered straight from PostgreSQL.
+
+Use cases load when they are first called, so that `list` does not pay for `submit`.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
+
+from jobledger.domain.event import PRESENT, Cut, Recorded
+from jobledger.domain.job.filter import JobFilter
+from jobledger.domain.job.ids import split_id
+from jobledger.domain.job.state import Job, State
+from jobledger.domain.matching import Resources
+from jobledger.domain.worker import WorkerJoined
+from jobledger.engine import messages as m
+from jobledger.engine import stories
+from jobledger.projections import jobs, listing
+from jobledger.store import blobs, log
+from jobledger.store.database import Database
+
+if TYPE_CHECKING:
+    from jobledger.domain.policy.state import Policy
+    from jobledger.domain.sanity import Check
+    from jobledger.domain.site.state import Site
+    from jobledger.engine.port import Watch
+    from jobledger.engine.submit import Submitter
+    from jobledger.engine.workers import Shift
+
+
+class Surroundings(NamedTuple):
+    """What the engine needs to know of the installation."""
+
+    #: These four make a new ledger's first events.
+    name: str
+    user: str
+    capacity: Callable[[], Resources]
+    storage: str
+    checks: Callable[[], Mapping[str, "Check"]]
+
+
+class Engine:
+    def __init__(self, database: Database, surroundings: Surroundings) -> None:
+        self._database = database
+        self._surroundings = surroundings
+        self._submitter: Submitter | None = None
+        self._shift: tuple[str, Shift] | None = None
+
+    def another(self) -> "Engine":
+        return Engine(self._database.another(), self._surroundings)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def now(self) -> int:
+        return self._database.now()
+
+    def set_up(self) -> Database:
+        """The database, with a ledger in it. Every write begins here."""
+        if not self._database.is_set_up:
+            from jobledger.engine.administration import set_up
+
+            name, user, capacity, storage, _ = self._surroundings
+            set_up(self._database, name, user, capacity(), storage)
+        return self._database
+
+    def submit(self, submission: m.Submission) -> list[Job]:
+        if self._submitter is None:
+            from jobledger.engine.submit import Submitter
+
+            self._submitter = Submitter(self.set_up(), self._surroundings.checks())
+        return self._submitter.submit(submission)
+
+    def control(self, control: m.Control) -> list[m.Change]:
+        from jobledger.engine.control import control as run
+
+        return run(self.set_up(), control)
+
+    def tidy(self) -> None:
+        from jobledger.engine.upkeep import tidy
+
+        tidy(self.set_up())
+
+    def join(self, joined: WorkerJoined) -> m.Membership:
+        from jobledger.engine.administration import purge_sandboxes
+        from jobledger.engine.workers import join
+
+        purge_sandboxes(self.set_up())
+        return join(self._database, joined)
+
+    def sync(self, sync: m.Sync) -> m.Synced:
+        if self._shift is None or self._shift[0] != sync.worker:
+            from jobledger.engine.workers import Shift
+
+            self._shift = sync.worker, Shift(self._database, sync.worker)
+        return self._shift[1].sync(sync)
+
+    def leave(self, worker: str, reason: str) -> None:
+        from jobledger.engine.workers import leave
+
+        leave(self._database, worker, reason)
+
+    def workers(self) -> list[m.Presence]:
+        from jobledger.engine.rescue import presence
+
+        return presence(self._database)
+
+    def jobs(self, ids: Sequence[str]) -> list[Job]:
+        return jobs.load(self._database, ids)
+
+    def page(self, wanted: JobFilter, after: str | None) -> list[Job]:
+        return listing.page(self._database, wanted, split_id(after) if after else None, m.CHUNK)
+
+    def newest(self, wanted: JobFilter, limit: int) -> list[m.Summary]:
+        return [
+            m.Summary(job, stories.element_counts(self._database, job, PRESENT))
+            for job in listing.newest(self._database, wanted, limit)
+        ]
+
+    def count(self, wanted: JobFilter) -> dict[State, int]:
+        return listing.count(self._database, wanted)
+
+    def detail(self, id: str, cut: Cut) -> m.Detail:
+        return stories.detail(self._database, id, cut)
+
+    def steps(self, id: str, cut: Cut) -> list[m.Step]:
+        return stories.steps(self._database, id, cut)
+
+    def why(self, id: str, cut: Cut) -> m.Explanation:
+        from jobledger.engine.why import why
+
+        return why(self._database, id, cut)
+
+    def head(self) -> int:
+        return log.head(self._database)
+
+    def audit(self, query: m.AuditQuery, after: int) -> m.AuditPage:
+        from jobledger.engine.audit import page
+
+        return page(self._database, query, after)
+
+    def follow(self, query: m.AuditQuery, after: int) -> Iterator[Recorded]:
+        from jobledger.engine.audit import follow
+
+        return follow(self.set_up(), query, after)
+
+    def replay(self, cut: Cut) -> m.Replay:
+        from jobledger.engine.replay import replay
+
+        return replay(self._database, cut)
+
+    def rebuild(self) -> m.Replay:
+        from jobledger.engine.replay import rebuild
+
+        return rebuild(self._database)
+
+    def watch(self, work_only: bool) -> "Watch":
+        from jobledger.store import watch
+
+        return watch.Watch(
+            self._database, watch.WORK_CHANNEL if work_only else watch.EVENTS_CHANNEL
+        )
+
+    def policy(self) -> "Policy":
+        from jobledger.projections import settings
+
+        return settings.policy(self._database)[0]
+
+    def set_policy(self, settings: Mapping[str, Any]) -> "Policy":
+        from jobledger.engine.administration import set_policy
+
+        set_policy(self.set_up(), settings, self._surroundings.checks())
+        return self.policy()
+
+    def sites(self) -> list["Site"]:
+        from jobledger.projections import settings
+
+        return list(settings.sites(self._database).values())
+
+    def set_site(
+        self, name: str, allow: Sequence[str], deny: Sequence[str], storage: str | None
+    ) -> "Site":
+        from jobledger.engine.administration import set_site
+
+        set_site(self.set_up(), name, allow, deny, storage)
+        return next(site for site in self.sites() if site.name == name)
+
+    def put_file(self, file: IO[bytes]) -> tuple[str, int]:
+        return blobs.put(self.set_up(), file)
+
+    def read_file(self, digest: str, start: int = 0) -> Iterator[bytes]:
+        return blobs.read(self._database, digest, start)
+
+    def live_output(self, id: str, attempt: int, stream: m.Stream, start: int) -> Iterator[bytes]:
+        from jobledger.store import live_output
+
+        return live_output.read(self._database, id, attempt, stream, start)
+
+    def put_sandbox(self, owner: str, archive: IO[bytes]) -> str:
+        from jobledger.engine.administration import put_sandbox
+
+        return put_sandbox(self.set_up(), owner, archive)
+
+    def sandboxes(self) -> list[m.Sandbox]:
+        from jobledger.store import sandboxes
+
+        return [m.Sandbox(*row) for row in sandboxes.listing(self._database)]

@@ -1,0 +1,204 @@
+"""The requests and answers of the ledger's port. Every one can be written as JSON."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from jobledger.domain.event import Recorded
+from jobledger.domain.job.attempts import Attempt
+from jobledger.domain.job.filter import JobFilter
+from jobledger.domain.job.reports import Report
+from jobledger.domain.job.spec import Spec
+from jobledger.domain.job.state import Job, Needs, State
+from jobledger.domain.ledger import Context
+from jobledger.domain.matching import Room
+from jobledger.domain.worker import WorkerJoined
+
+#: The most jobs that one transaction changes, so that no client keeps the others waiting.
+CHUNK = 5000
+#: How often a worker renews its lease, in seconds.
+HEARTBEAT = 1.0
+
+Action = Literal["cancel", "hold", "release", "rerun"]
+Stream = Literal["stdout", "stderr"]
+
+
+class LocalFiles(Struct, frozen=True):
+    """What became of the local files that a spec's input sandbox names."""
+
+    sandbox: str | None = None
+    problems: tuple[str, ...] = ()
+
+
+class Submission(Struct):
+    """Up to `CHUNK` jobs, which are stored all or not at all."""
+
+    specs: list[Spec]
+    context: Context
+    #: By place in `specs`.
+    files: dict[int, LocalFiles] = {}
+    #: The submitter's variables, if any spec inherits some.
+    environment: dict[str, str] = {}
+    key: str | None = None
+    #: How many jobs were submitted under `key` before these.
+    key_index: int = 0
+    dry_run: bool = False
+
+
+class Control(Struct, frozen=True):
+    action: Action
+    user: str
+    ids: tuple[str, ...] = ()
+    #: Used when there are no ids.
+    filter: JobFilter | None = None
+    reason: str | None = None
+    #: For `rerun`: what takes the place of a private environment that went when its job ended.
+    environment: dict[str, str] = {}
+
+
+class Change(Struct, frozen=True, gc=False):
+    """What a control command did to one job."""
+
+    id: str
+    state: State | None
+    changed: bool
+    #: Why the command was refused for this job.
+    error: str | None = None
+
+
+class Piece(Struct, frozen=True):
+    """More of a running attempt's output, from byte `start`."""
+
+    job: str
+    attempt: int
+    stream: Stream
+    start: int
+    data: bytes
+
+
+class Sync(Struct):
+    """A worker's heartbeat, reports and claim, in one transaction."""
+
+    worker: str
+    #: Sent again with the same reports if the answer is lost, so that they count once.
+    batch: int
+    reports: list[Report] = []
+    #: The contents of the small files that the reports name.
+    contents: list[bytes] = []
+    output: list[Piece] = []
+    #: Attempts whose live output these reports replace.
+    streamed: list[tuple[str, int]] = []
+    #: None claims nothing.
+    room: Room | None = None
+    wants_held: bool = False
+    wants_pending: bool = False
+
+
+class Order(Struct, frozen=True, omit_defaults=True, gc=False):
+    """An attempt that a worker has claimed, with what it needs to run it."""
+
+    job: str
+    attempt: int
+    owner: str
+    shape: int
+    needs: Needs
+    spec: Spec
+    context_digest: str
+    context: Context
+    sandboxes: tuple[str, ...] | None = None
+    environment: dict[str, str] | None = None
+
+
+class Synced(Struct):
+    now: int
+    orders: list[Order] = []
+    #: The site's storage directory.
+    storage: str | None = None
+    #: Every attempt that the worker holds, when it asked or someone else changed one.
+    held: list[tuple[str, int]] | None = None
+    #: The lease is gone, and with it every attempt. The worker may join again.
+    expired: bool = False
+    #: When there will next be something to do, if that is known.
+    due_at: int | None = None
+    #: If it was asked: whether work could still come without anybody submitting any.
+    pending: bool = False
+
+
+class Membership(Struct, frozen=True):
+    worker: str
+    #: The ledger's UUID.
+    ledger: str
+    now: int
+
+
+class Presence(Struct, frozen=True):
+    worker: str
+    joined: WorkerJoined
+    seen_at: int
+    alive: bool
+
+
+class Summary(Struct, frozen=True):
+    job: Job
+    #: For an array's parent: its elements, by state.
+    counts: dict[State, int] | None = None
+
+
+class Detail(Struct, frozen=True):
+    job: Job
+    spec: Spec
+    context: Context
+    attempts: list[Attempt]
+    counts: dict[State, int] | None = None
+
+
+class Reason(Struct, frozen=True):
+    code: str
+    message: str
+
+
+class Explanation(Struct, frozen=True):
+    id: str
+    state: State
+    reasons: list[Reason]
+
+
+class AuditQuery(Struct, frozen=True):
+    types: tuple[str, ...] = ()
+    actors: tuple[str, ...] = ()
+    #: An array's id covers its elements.
+    job: str | None = None
+    site: str | None = None
+    #: On when events occurred; `until` is excluded.
+    since: int | None = None
+    until: int | None = None
+
+
+class AuditPage(Struct, frozen=True):
+    events: list[Recorded]
+    #: The position to go on from.
+    position: int
+    #: The log had nothing further.
+    done: bool
+
+
+class Step(Struct, frozen=True):
+    event: Recorded
+    job: Job
+
+
+class Replay(Struct, frozen=True):
+    events: int
+    position: int
+    jobs: dict[State, int]
+    #: From a rebuild: how many jobs' rows were wrong, and the first of their ids.
+    differences: int | None = None
+    differing: tuple[str, ...] = ()
+
+
+class Sandbox(Struct, frozen=True):
+    owner: str
+    name: str
+    size: int
+    stored_at: int
+    assigned: bool

@@ -1,0 +1,111 @@
+"""Folding the log again: to see the state at some point, or to mend the projections."""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+
+from jobledger.domain.event import PRESENT, Cut, Recorded
+from jobledger.domain.job.ids import STREAM_PREFIX, job_id
+from jobledger.domain.job.state import Job, State
+from jobledger.engine import stories
+from jobledger.engine.changes import Changes, command_id, decide
+from jobledger.engine.messages import CHUNK, Replay
+from jobledger.projections import dependencies, jobs
+from jobledger.store import log
+from jobledger.store.database import Database
+
+_MOST_NAMED = 20
+
+#: A job, and what it still waits for.
+_Folded = tuple[Job, list[dependencies.Edge]]
+
+
+class _Fold:
+    """Streams come in the order of their names, so memory holds one job and its array's parent."""
+
+    def __init__(self, database: Database, cut: Cut) -> None:
+        self._database, self._cut = database, cut
+        self._events = self._position = 0
+        self._states: Counter[State] = Counter()
+
+    def __iter__(self) -> Iterator[_Folded]:
+        cut = self._cut
+        parents: dict[int, Job] = {}
+        for stream in log.read_streams(self._database, "", until=log.head(self._database)):
+            if cut != PRESENT and not (stream := [event for event in stream if cut.keeps(event)]):
+                continue
+            self._events += len(stream)
+            self._position = max(self._position, stream[-1].position)
+            name = stream[0].stream
+            if not name.startswith(STREAM_PREFIX):
+                continue
+            number = name[len(STREAM_PREFIX) : name.index("[")] if name[-1] == "]" else 0
+            job = jobs.fold(stream, parents.get(int(number)))
+            if job.array_size:
+                parents = {n: p for n, p in parents.items() if job.id.startswith(p.id)}
+                parents[job.number] = job
+            else:
+                self._states[job.state] += 1
+            yield job, _edges(job, stream) if job.unmet else []
+
+    def result(self, differing: list[str] | None = None, differences: int | None = None) -> Replay:
+        states = {state: self._states[state] for state in State if self._states[state]}
+        return Replay(self._events, self._position, states, differences, tuple(differing or ()))
+
+
+def replay(database: Database, cut: Cut) -> Replay:
+    fold = _Fold(database, cut)
+    for _ in fold:
+        pass
+    return fold.result()
+
+
+def rebuild(database: Database) -> Replay:
+    """Compare every row with a fresh fold, and mend those that differ, while work goes on.
+
+    Each chunk is mended in a transaction of its own, so stopping at any point harms nothing.
+    """
+    fold, run = _Fold(database, PRESENT), partial(decide, database, command_id("rebuild"))
+    named: list[str] = []
+    differences = 0
+    folded = iter(fold)
+    while chunk := list(islice(folded, CHUNK)):
+        if suspects := _wrong(database, chunk):
+            mended = run(partial(_mend, suspects))
+            differences += len(mended)
+            named = (named + mended)[:_MOST_NAMED]
+    strays = [job_id(*key) for key in jobs.remove_strays(database)]
+    return fold.result((named + strays)[:_MOST_NAMED], differences + len(strays))
+
+
+def _edges(job: Job, stream: list[Recorded]) -> list[dependencies.Edge]:
+    return [(job.id, each) for each in dependencies.fold(event.fact for event in stream)]
+
+
+def _wrong(database: Database, chunk: list[_Folded]) -> list[_Folded]:
+    wrong = {chunk[place][0].id for place in jobs.differing(database, [job for job, _ in chunk])}
+    stored = set(dependencies.of_jobs(database, [job.id for job, _ in chunk]))
+    wrong.update(id for id, _ in stored ^ {edge for _, edges in chunk for edge in edges})
+    return [each for each in chunk if each[0].id in wrong]
+
+
+def _mend(suspects: list[_Folded], changes: Changes) -> list[str]:
+    """A row may differ only because its job has moved on, so such jobs are folded again."""
+    database = changes.database
+    moved = log.moved_past(database, [(STREAM_PREFIX + job.id, job.version) for job, _ in suspects])
+    if moved:
+        again = [_refold(database, stream.removeprefix(STREAM_PREFIX)) for stream in moved]
+        suspects = [each for each in suspects if STREAM_PREFIX + each[0].id not in moved]
+        suspects += _wrong(database, again)
+    ids = [job.id for job, _ in suspects]
+    if suspects:
+        jobs.save(database, [job for job, _ in suspects])
+        dependencies.remove_jobs(database, ids)
+        dependencies.add(database, [edge for _, edges in suspects for edge in edges])
+    return ids
+
+
+def _refold(database: Database, id: str) -> _Folded:
+    story = stories.steps(database, id, PRESENT)
+    return story[-1].job, _edges(story[-1].job, [step.event for step in story])

@@ -1,0 +1,191 @@
+"""Why a job waits, or why it failed."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from jobledger.domain import matching
+from jobledger.domain.event import PRESENT, Cut
+from jobledger.domain.job import events
+from jobledger.domain.job.attempts import Attempt, attempts
+from jobledger.domain.job.filter import JobFilter
+from jobledger.domain.job.state import CANCELLED, FAILED, HELD, STALLED, WAITING, Job, State
+from jobledger.domain.quantities import SECOND, format_duration
+from jobledger.domain.worker import WorkerJoined
+from jobledger.engine import rescue, stories
+from jobledger.engine.messages import Explanation, Reason, Step
+from jobledger.projections import dependencies, listing, queue, settings
+from jobledger.store import blobs
+from jobledger.store.database import Database
+
+_TAIL_BYTES, _TAIL_LINES, _MOST_DEPENDENCIES = 2000, 10, 20
+
+
+def why(database: Database, id: str, cut: Cut) -> Explanation:
+    story = stories.steps(database, id, cut)
+    return Explanation(id, story[-1].job.state, list(_reasons(database, story, cut)))
+
+
+def _reasons(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason]:
+    job = story[-1].job
+    if job.array_size:
+        yield from _array(database, job, cut)
+    elif job.state is FAILED:
+        yield from _failure(database, story, cut)
+    elif job.state in (HELD, WAITING):
+        yield from _wait(database, story, cut)
+    elif job.state is CANCELLED:
+        yield Reason("cancelled", f"cancelled {_by(story, events.Cancelled)}")
+    elif job.ended_at is not None:
+        yield Reason("succeeded", f"attempt {job.attempt} succeeded at {_time(job.ended_at)}")
+    elif job.state is State.SUBMITTED:
+        yield Reason("submitted", "its sanity checks had not been recorded yet")
+    else:
+        doing = "has claimed" if job.started_at is None else "is running"
+        yield Reason(job.state, f"{job.worker} at site {job.site} {doing} attempt {job.attempt}")
+        if job.state is STALLED or (cut == PRESENT and job.worker not in _alive(database)):
+            yield Reason(
+                "silent-worker",
+                "that worker has fallen silent; unless it comes back, another will count the "
+                "attempt as lost",
+            )
+
+
+def _array(database: Database, parent: Job, cut: Cut) -> Iterator[Reason]:
+    counts = stories.element_counts(database, parent, cut) or {}
+    summary = ", ".join(f"{count} {state}" for state, count in counts.items())
+    yield Reason("array", f"{parent.array_size} elements: {summary}")
+    for state in (FAILED, HELD, WAITING) if cut == PRESENT else ():
+        wanted = JobFilter(state=(state,), numbers=(parent.number,))
+        for element in listing.page(database, wanted, None, 1):
+            for reason in why(database, element.id, cut).reasons:
+                yield Reason(reason.code, f"{element.id}: {reason.message}")
+
+
+def _failure(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason]:
+    job, failed = story[-1].job, _failed(story)
+    if failed.problems:
+        yield from (Reason("sanity", f"{p.check}: {p.message}") for p in failed.problems)
+        return
+    yield Reason(failed.cause, failed.message)
+    if failed.dependency:
+        yield Reason("root-failure", _root(database, story, cut))
+        return
+    tried = [a for a in attempts(step.event.fact for step in story) if a.state == "failed"]
+    if len(tried) > 1:
+        causes = ", ".join(f"{attempt.number} ({attempt.cause})" for attempt in tried)
+        yield Reason("attempts", f"these attempts failed: {causes}")
+    elif job.needs.never_twice and failed.cause.is_infrastructure:
+        yield Reason("never-twice", "it may have run, and must never run twice")
+    if tail := _stderr_tail(database, tried[-1]):
+        yield Reason("stderr", tail)
+
+
+def _root(database: Database, story: list[Step], cut: Cut) -> str:
+    """Follow failed dependencies back, each as it stood when it failed the next."""
+    while story[-1].job.state is FAILED:
+        job = story[-1].job
+        if job.array_size:
+            wanted = JobFilter(state=(FAILED,), numbers=(job.number,))
+            culprit = next((each.id for each in listing.page(database, wanted, None, 1)), None)
+        else:
+            dependency = _failed(story).dependency
+            culprit = dependency.job if dependency else None
+            cut = Cut(position=_last(story, events.Failed).event.position)
+        if culprit is None:
+            break
+        story = stories.steps(database, culprit, cut)
+    job = story[-1].job
+    if job.state is FAILED:
+        return f"it began with job {job.id}, which failed: {job.message}"
+    if job.state is CANCELLED and not job.array_size:
+        return f"it began with job {job.id}, cancelled {_by(story, events.Cancelled)}"
+    return f"it began with job {job.id}, which is {job.state}"
+
+
+def _wait(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason]:
+    job = story[-1].job
+    now = cut.as_of or cut.known_at or (cut.position and job.changed_at) or database.now()
+    if job.state is HELD:
+        message = f"held {_by(story, events.Held)}; `jobledger release {job.id}` lets it go"
+        yield Reason("held", message)
+    pending = dependencies.fold(step.event.fact for step in story)
+    for dependency in pending[:_MOST_DEPENDENCIES]:
+        other = stories.steps(database, dependency.job, cut)[-1].job
+        yield Reason("dependency", f"it waits for {dependency}, and that job is {other.state}")
+    if len(pending) > _MOST_DEPENDENCIES:
+        yield Reason("dependency", f"and for {len(pending) - _MOST_DEPENDENCIES} more")
+    if job.ready_at > now:
+        when = f"{_time(job.ready_at)}, in {format_duration((job.ready_at - now) / SECOND)}"
+        if job.cause:
+            message = (
+                f"attempt {job.attempt} failed ({job.message}), and the retry is due at {when}"
+            )
+            yield Reason("backoff", message)
+        else:
+            yield Reason("start-time", f"it may not start before {when}")
+    is_ready = job.state is WAITING and not pending and job.ready_at <= now
+    if cut != PRESENT:
+        if is_ready:
+            yield Reason("queued", "it was ready, and no worker had claimed it")
+    elif obstacles := list(_obstacles(database, job)):
+        yield from obstacles
+    elif is_ready:
+        ahead = queue.ahead_of(database, job)
+        yield Reason("queued", f"it waits for room on a worker, behind {ahead} jobs like it")
+
+
+def _obstacles(database: Database, job: Job) -> Iterator[Reason]:
+    """What the matcher would say."""
+    verdicts = {
+        name: matching.exclusion(job, site) for name, site in settings.sites(database).items()
+    }
+    if all(verdicts.values()):
+        for name, verdict in verdicts.items():
+            yield Reason("no-site", f"not at site {name}: {verdict}")
+        return
+    workers = [
+        joined
+        for joined in _alive(database).values()
+        if not verdicts[joined.site] and (joined.only is None or job.number in joined.only)
+    ]
+    if not workers:
+        yield Reason("no-worker", "no worker is alive to run it: start one with `jobledger worker`")
+    elif not any(joined.capacity.room_for(job.needs) for joined in workers):
+        largest = max(workers, key=lambda joined: joined.capacity.cpus)
+        lack = largest.capacity.shortfall(job.needs)
+        yield Reason("too-big", f"no live worker is big enough: {lack} on {largest.host}")
+    throttle = job.needs.throttle
+    if throttle and (active := queue.active_elements(database, job.number)) >= throttle:
+        yield Reason("throttle", f"its array runs {active} elements, of {throttle} at once")
+
+
+def _alive(database: Database) -> dict[str, WorkerJoined]:
+    return {each.worker: each.joined for each in rescue.presence(database) if each.alive}
+
+
+def _stderr_tail(database: Database, attempt: Attempt) -> str:
+    for file in attempt.outcome.files:
+        if file.role == "stderr" and file.digest and file.size:
+            data = b"".join(blobs.read(database, file.digest, max(file.size - _TAIL_BYTES, 0)))
+            return "\n".join(data.decode(errors="replace").splitlines()[-_TAIL_LINES:])
+    return ""
+
+
+def _last(story: list[Step], kind: type) -> Step:
+    return next(step for step in reversed(story) if isinstance(step.event.fact.data, kind))
+
+
+def _failed(story: list[Step]) -> events.Failed:
+    failed = _last(story, events.Failed).event.fact.data
+    assert isinstance(failed, events.Failed)
+    return failed
+
+
+def _by(story: list[Step], kind: type) -> str:
+    step = _last(story, kind)
+    reason = f": {step.job.message}" if step.job.message else ""
+    return f"by {step.event.actor} at {_time(step.event.fact.occurred_at)}{reason}"
+
+
+def _time(at: int) -> str:
+    return datetime.fromtimestamp(at // SECOND, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")

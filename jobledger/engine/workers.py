@@ -1,0 +1,167 @@
+"""Workers joining, reporting, claiming and leaving."""
+
+import os
+from collections.abc import Iterable
+from functools import lru_cache, partial
+
+from jobledger.domain.event import Fact
+from jobledger.domain.job import decisions
+from jobledger.domain.job.state import ACTIVE, Job
+from jobledger.domain.ledger import LEDGER_STREAM, LedgerCreated
+from jobledger.domain.quantities import SECOND
+from jobledger.domain.site.decisions import admit_worker
+from jobledger.domain.worker import WORKER_PREFIX, WorkerJoined
+from jobledger.engine import claims, consequences, rescue, stories, upkeep
+from jobledger.engine.changes import Changes, decide
+from jobledger.engine.messages import HEARTBEAT, Membership, Sync, Synced
+from jobledger.projections import dependencies, queue, settings
+from jobledger.store import blobs, leases, live_output, log
+from jobledger.store.database import Conflict, Database
+
+#: `--until-idle` waits for a job whose time comes within this, or within the longest backoff.
+_SOON = 300
+
+
+def join(database: Database, joined: WorkerJoined) -> Membership:
+    def use_case(changes: Changes) -> str:
+        admit_worker(settings.site(database, joined.site), joined.user)
+        worker = WORKER_PREFIX + os.urandom(3).hex()
+        while log.stream_version(database, worker):
+            worker = WORKER_PREFIX + os.urandom(4).hex()
+        changes.caused_by = worker
+        changes.record_other(worker, 0, [Fact(changes.now, joined)])
+        leases.grant(database, worker, joined, changes.now)
+        return worker
+
+    worker = decide(database, "", use_case)
+    created = log.read_stream(database, LEDGER_STREAM)[0].fact.data
+    assert isinstance(created, LedgerCreated)
+    return Membership(worker, created.uuid, database.now())
+
+
+def leave(database: Database, worker: str, reason: str) -> None:
+    def use_case(changes: Changes) -> None:
+        rescue.dismiss(changes, worker, reason, settings.policy(database)[0])
+        consequences.settle(changes)
+
+    decide(database, worker, use_case)
+
+
+class Shift:
+    """One worker's syncs, and what is worth remembering between them."""
+
+    def __init__(self, database: Database, worker: str) -> None:
+        self._database = database
+        self._worker = worker
+        first = log.read_stream(database, worker)[0]
+        assert isinstance(first.fact.data, WorkerJoined)
+        self._joined, self._joined_at = first.fact.data, first.fact.occurred_at
+        self._versions: tuple[int, int] | None = None
+        #: The jobs that the worker holds. They are current unless its lease says otherwise.
+        self._held: dict[str, Job] = {}
+        self._next_upkeep = 0
+        self._context = lru_cache(256)(partial(stories.context, database))
+
+    def sync(self, request: Sync) -> Synced:
+        try:
+            return self._commit(request)
+        except Conflict:
+            return self._commit(request)
+
+    def _commit(self, request: Sync) -> Synced:
+        # Forgotten until the commit is certain: after an error, every job is read afresh.
+        held, self._held = self._held, {}
+        answer, claimed, changes = decide(
+            self._database, self._worker, lambda c: self._decide(c, request, held), self._worker
+        )
+        self._remember(held, changes.jobs.items())
+        # Specs never change, so they are read after the lock is let go.
+        answer.orders = claims.orders(self._database, claimed, self._context)
+        answer.now = self._database.now()
+        return answer
+
+    def _remember(self, held: dict[str, Job], changed: Iterable[tuple[str, Job]]) -> None:
+        for id, job in changed:
+            if job.state in ACTIVE and job.worker == self._worker:
+                held[id] = job
+            else:
+                held.pop(id, None)
+        self._held = held
+
+    def _decide(
+        self, changes: Changes, request: Sync, held: dict[str, Job]
+    ) -> tuple[Synced, list[Job], Changes]:
+        database, now = self._database, changes.now
+        renewal = leases.renew(database, self._worker, request.batch)
+        self._refresh_settings()
+        answer = Synced(now, storage=self._site.storage, expired=renewal is None)
+        wants_held = renewal is None or renewal.disturbed or request.wants_held
+        if wants_held:
+            held.clear()
+            mine = changes.know(queue.held_by(database, [self._worker]))
+            for job in mine:
+                changes.record(job, decisions.revive(job, now))
+        if renewal is None or request.batch > renewal.batch:
+            self._take_reports(changes, request, held)
+
+        more = False
+        if now >= self._next_upkeep or request.wants_pending:
+            changes.save_rows()
+            more = upkeep.step(changes, self._policy)
+            self._next_upkeep = now + int(HEARTBEAT * SECOND)
+        if consequences.settle(changes) or more:
+            answer.due_at = self._next_upkeep = now
+        if wants_held:
+            latest = (changes.jobs[job.id] for job in mine)
+            answer.held = [(job.id, job.attempt) for job in latest if job.state in ACTIVE]
+
+        claimed: list[Job] = []
+        if request.room is not None and renewal is not None:
+            changes.save_rows()
+            claimed, due_at = claims.claim(
+                changes, self._worker, self._joined, self._site, request.room
+            )
+            answer.due_at = answer.due_at or due_at
+        if request.wants_pending and not claimed:
+            answer.pending = self._is_work_pending(answer.due_at, now)
+        return answer, claimed, changes
+
+    def _refresh_settings(self) -> None:
+        versions = settings.versions(self._database, self._joined.site)
+        if versions != self._versions:
+            self._policy = settings.policy(self._database)[0]
+            self._site = settings.site(self._database, self._joined.site)
+            self._versions = versions
+
+    def _take_reports(self, changes: Changes, request: Sync, held: dict[str, Job]) -> None:
+        database, jobs = self._database, changes.jobs
+        if request.contents:
+            blobs.put_small(database, request.contents)
+        for piece in request.output:
+            live_output.add(
+                database, piece.job, piece.attempt, piece.stream, piece.start, piece.data
+            )
+        if request.streamed:
+            live_output.drop(database, request.streamed)
+        changes.load(report.job for report in request.reports if report.job not in held)
+        for report in request.reports:
+            if job := jobs.get(report.job) or held.get(report.job):
+                changes.record(job, decisions.report(job, report, self._policy, changes.now))
+
+    def _is_work_pending(self, due_at: int | None, now: int) -> bool:
+        """Whether a retry, a dependency, a throttle or a dead worker could still bring work."""
+        if due_at is not None and due_at - now <= max(_SOON, self._policy.backoff_max) * SECOND:
+            return True
+        database = self._database
+        others = set(queue.holders(database)) - {self._worker}
+        if not others:
+            return False
+        heard_since = max(self._joined_at, now - int(3 * HEARTBEAT * SECOND))
+        if any(
+            lease.worker in others and lease.seen_at < heard_since
+            for lease in leases.everyone(database)
+        ):
+            return True
+        return dependencies.any_exist(database) or any(
+            head.needs.throttle for head in queue.heads(database)
+        )

@@ -1,0 +1,89 @@
+"""The `jobs` projection: each job's folded state, written with the events that change it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec import json
+
+from jobledger.domain.event import Recorded
+from jobledger.domain.job.ids import STREAM_PREFIX, WHOLE, split_id
+from jobledger.domain.job.state import Job, begin, evolve
+from jobledger.store.database import Database, Parameters
+
+_COLUMNS = [f'"{name}"' for name in Job.__struct_fields__[2:]]
+_SAVE = f"""
+INSERT INTO jobledger.jobs SELECT * FROM json_populate_recordset(NULL::jobledger.jobs, $1)
+ON CONFLICT (number, element) DO UPDATE
+SET {", ".join(f"{column} = excluded.{column}" for column in _COLUMNS)}
+""".encode()
+_LOAD = b"""
+SELECT json_agg(job) FROM unnest($1::bigint[], $2::integer[]) wanted(number, element),
+LATERAL (SELECT * FROM jobledger.jobs
+         WHERE number = wanted.number AND element = wanted.element LIMIT 1) job
+"""
+
+encode = json.Encoder().encode
+_decoder = json.Decoder(list[Job])
+
+
+def decode(rows: bytes | str | None) -> list[Job]:
+    return _decoder.decode(rows) if rows else []
+
+
+def select(database: Database, query: str, parameters: Parameters = None) -> list[Job]:
+    """The jobs that a query over `jobledger.jobs` gives, in its order."""
+    return decode(database.value(f"SELECT json_agg(job)::text FROM ({query}) job", parameters))
+
+
+def load(database: Database, ids: Iterable[str]) -> list[Job]:
+    """Those of the jobs that exist."""
+    keys = [split_id(id) for id in ids]
+    if not keys or not database.is_set_up:
+        return []
+    columns = (b"{%b}" % encode(column)[1:-1] for column in zip(*keys, strict=True))
+    return decode(database.call(_LOAD, *columns)[0])
+
+
+def save(database: Database, jobs: Sequence[Job]) -> None:
+    database.call(_SAVE, encode(jobs))
+
+
+def differing(database: Database, jobs: Sequence[Job]) -> list[int]:
+    """The places in `jobs` of those whose row is missing or says something else."""
+    rows = database.rows(
+        """SELECT (ordinality - 1)::integer
+           FROM json_populate_recordset(NULL::jobledger.jobs, %s::json) WITH ORDINALITY folded
+           WHERE NOT EXISTS (SELECT FROM jobledger.jobs job
+               WHERE number = folded.number AND element = folded.element
+                 AND ({}) IS NOT DISTINCT FROM ({}) OFFSET 0)""".format(
+            ", ".join(f"job.{column}" for column in _COLUMNS),
+            ", ".join(f"folded.{column}" for column in _COLUMNS),
+        ),
+        [encode(jobs).decode()],
+    )
+    return [place for (place,) in rows]
+
+
+def remove_strays(database: Database) -> list[tuple[int, int]]:
+    """Delete rows that no stream stands behind, and give their numbers and elements."""
+    return database.rows(
+        """DELETE FROM jobledger.jobs WHERE NOT EXISTS (
+               SELECT FROM jobledger.ledger_events WHERE originator_version = 1 AND originator_id =
+               %s || number || CASE WHEN element = -1 THEN '' ELSE '[' || element || ']' END)
+           RETURNING number, element""",
+        [STREAM_PREFIX],
+    )
+
+
+def steps(stream: Sequence[Recorded], parent: Job | None) -> Iterator[Job]:
+    """The job after each event of its stream. An array element needs its folded parent."""
+    number, element = split_id(stream[0].stream.removeprefix(STREAM_PREFIX))
+    job = begin(number, element, stream[0].fact, None if element == WHOLE else parent)
+    yield job
+    for event in stream[1:]:
+        job = evolve(job, event.fact)
+        yield job
+
+
+def fold(stream: Sequence[Recorded], parent: Job | None) -> Job:
+    *_, job = steps(stream, parent)
+    return job

@@ -1,0 +1,89 @@
+"""Finding jobs by filter."""
+
+from typing import Any
+
+from msgspec import json
+
+from jobledger.domain.job.filter import JobFilter
+from jobledger.domain.job.ids import WHOLE
+from jobledger.domain.job.state import Job, State
+from jobledger.projections import jobs
+from jobledger.store.database import Database
+
+_EXACT = ("owner", "group", "account", "project", "queue", "site", "cause")
+
+
+def page(
+    database: Database, wanted: JobFilter, after: tuple[int, int] | None, limit: int
+) -> list[Job]:
+    """Jobs in the order of their ids. Arrays appear as their elements."""
+    where, values = _where(wanted)
+    query = f"""SELECT * FROM jobledger.jobs WHERE {where} AND (number, element) > (%s, %s)
+                ORDER BY number, element LIMIT {int(limit)}"""
+    return jobs.select(database, query, [*values, *(after or (0, WHOLE))])
+
+
+def newest(database: Database, wanted: JobFilter, limit: int) -> list[Job]:
+    """The latest jobs, newest first. An array appears once, as its parent."""
+    where, values = _where(wanted)
+    latest = f"SELECT number FROM jobledger.jobs WHERE {where} {{}} ORDER BY number DESC LIMIT 1"
+    query = f"""WITH RECURSIVE found(latest) AS (
+                    ({latest.format("")}) UNION ALL
+                    SELECT ({latest.format("AND number < latest")}) FROM found
+                    WHERE latest IS NOT NULL)
+                SELECT * FROM jobledger.jobs WHERE element = {WHOLE}
+                AND number = ANY(ARRAY(SELECT latest FROM found LIMIT {int(limit)}))
+                ORDER BY number DESC"""
+    return jobs.select(database, query, values * 2)
+
+
+def count(database: Database, wanted: JobFilter) -> dict[State, int]:
+    where, values = _where(wanted)
+    query = f"SELECT state, count(*) FROM jobledger.jobs WHERE {where} GROUP BY state"
+    counts = dict(database.rows(query, values))
+    return {state: counts[state] for state in State if state in counts}
+
+
+def by_key(database: Database, key: str, first: int, last: int) -> list[Job]:
+    query = "SELECT * FROM jobledger.jobs WHERE key = %s AND key_index BETWEEN %s AND %s"
+    return jobs.select(database, query, [key, first, last])
+
+
+def unfinished_named(database: Database, owner: str, name: str, before: int) -> list[Job]:
+    query = """SELECT * FROM jobledger.jobs WHERE element < 0 AND ended_at IS NULL
+               AND name = %s AND owner = %s AND number + 0 < %s"""
+    return sorted(jobs.select(database, query, [name, owner, before]), key=lambda job: job.number)
+
+
+def _where(wanted: JobFilter) -> tuple[str, list[Any]]:
+    conditions = ["array_size IS NULL"]
+    values: list[Any] = []
+
+    def require(condition: str, *parameters: Any) -> None:
+        conditions.append(condition)
+        values.extend(parameters)
+
+    for column in _EXACT:
+        if choices := getattr(wanted, column):
+            require(f'"{column}" = ANY(%s)', [str(choice) for choice in choices])
+    if wanted.state:
+        # Written out, the states let the planner choose a partial index.
+        require("state IN ({})".format(", ".join(f"'{State(state)}'" for state in wanted.state)))
+    if wanted.numbers:
+        require("number = ANY(%s)", list(wanted.numbers))
+    if wanted.name:
+        require("name LIKE ANY(%s)", [_like(pattern) for pattern in wanted.name])
+    for label, value in (wanted.labels or {}).items():
+        if value is None:
+            require("labels ? %s", label)
+        else:
+            require("labels @> %s::jsonb", json.encode({label: value}).decode())
+    if wanted.since is not None:
+        require("submitted_at >= %s", wanted.since)
+    if wanted.until is not None:
+        require("submitted_at < %s", wanted.until)
+    return " AND ".join(conditions), values
+
+
+def _like(pattern: str) -> str:
+    return pattern.translate(str.maketrans({"\\": "\\\\", "%": r"\%", "_": r"\_", "*": "%"}))

@@ -1,0 +1,45 @@
+"""The policy and the sites. Their streams are short, so they are folded straight from the log."""
+
+from functools import reduce
+
+from jobledger.domain.errors import NotFound
+from jobledger.domain.event import Recorded
+from jobledger.domain.policy import state as policy_state
+from jobledger.domain.policy.events import POLICY_STREAM
+from jobledger.domain.policy.state import Policy
+from jobledger.domain.site import state as site_state
+from jobledger.domain.site.events import SITE_PREFIX
+from jobledger.domain.site.state import Site
+from jobledger.store import log
+from jobledger.store.database import Database
+
+
+def policy(database: Database) -> tuple[Policy, int]:
+    """The policy, and the version of its stream."""
+    facts = [event.fact for event in log.read_stream(database, POLICY_STREAM)]
+    return reduce(policy_state.evolve, facts, Policy()), len(facts)
+
+
+def versions(database: Database, site: str) -> tuple[int, int]:
+    """Something that changes whenever the policy or the site does."""
+    return log.stream_versions(database, POLICY_STREAM, SITE_PREFIX + site)
+
+
+def sites(database: Database) -> dict[str, Site]:
+    folded = map(_fold_site, log.read_streams(database, SITE_PREFIX))
+    return {site.name: site for site in folded}
+
+
+def site(database: Database, name: str) -> Site:
+    stream = log.read_stream(database, SITE_PREFIX + name)
+    if not stream:
+        raise NotFound(f"there is no site {name!r}: see `jobledger site list`")
+    return _fold_site(stream)
+
+
+def _fold_site(stream: list[Recorded]) -> Site:
+    name = stream[0].stream.removeprefix(SITE_PREFIX)
+    folded = site_state.evolve(name, None, stream[0].fact)
+    for event in stream[1:]:
+        folded = site_state.evolve(name, folded, event.fact)
+    return folded

@@ -1,0 +1,56 @@
+"""Heartbeats. A worker's lease covers every attempt that it holds, and writes no event."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from msgspec import json
+
+from jobledger.domain.worker import WorkerJoined
+from jobledger.store.database import Database
+
+
+class Lease(NamedTuple):
+    worker: str
+    joined: WorkerJoined
+    seen_at: int
+
+
+class Renewal(NamedTuple):
+    """How the lease stood before it was renewed."""
+
+    batch: int
+    disturbed: bool
+
+
+def grant(database: Database, worker: str, joined: WorkerJoined, now: int) -> None:
+    database.rows(
+        "INSERT INTO jobledger.leases VALUES (%s, %s::jsonb, %s)",
+        [worker, json.encode(joined).decode(), now],
+    )
+
+
+def renew(database: Database, worker: str, batch: int) -> Renewal | None:
+    row = database.call(
+        b"""UPDATE jobledger.leases lease
+            SET seen_at = jobledger.clock(), batch = greatest(lease.batch, $2), disturbed = false
+            FROM jobledger.leases old WHERE lease.worker = $1 AND old.worker = $1
+            RETURNING old.batch, old.disturbed""",
+        worker.encode(),
+        b"%d" % batch,
+    )
+    return Renewal(int(row[0] or 0), row[1] == b"t") if row else None
+
+
+def disturb(database: Database, workers: Collection[str]) -> None:
+    query = "UPDATE jobledger.leases SET disturbed = true WHERE worker = ANY(%s)"
+    database.rows(query, [list(workers)])
+
+
+def end(database: Database, worker: str) -> bool:
+    query = "DELETE FROM jobledger.leases WHERE worker = %s RETURNING true"
+    return bool(database.value(query, [worker]))
+
+
+def everyone(database: Database) -> list[Lease]:
+    rows = database.rows("SELECT worker, joined::text, seen_at FROM jobledger.leases ORDER BY 1")
+    return [Lease(row[0], json.decode(row[1], type=WorkerJoined), row[2]) for row in rows]

@@ -1,0 +1,191 @@
+"""Appending to the log, and reading it back."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from jobledger.domain.event import Fact, Recorded
+from jobledger.store import codec
+from jobledger.store.database import Database
+
+PAGE = 5000
+
+_APPEND = b"SELECT * FROM jobledger.append($1, $2, $3, $4, $5, $6, $7, $8)"
+_SELECT = """SELECT notification_id, originator_id, originator_version, topic, state
+             FROM jobledger.ledger_events"""
+
+_VERSION = b"""(SELECT originator_version FROM jobledger.ledger_events
+                WHERE originator_id = $%d ORDER BY originator_version DESC LIMIT 1)"""
+_VERSIONS = b"SELECT %b, %b" % (_VERSION % 1, _VERSION % 2)
+
+
+class Appended(NamedTuple):
+    #: The position before the batch's first event.
+    last_position: int
+    #: The batch's job -1 became this number plus 1, and so on.
+    last_job: int
+
+
+class Batch:
+    """Events that go into the log together."""
+
+    def __init__(self) -> None:
+        self.streams: list[str] = []
+        self.versions: list[int] = []
+        self.facts: list[Fact] = []
+
+    def add(self, stream: str, version: int, fact: Fact) -> None:
+        self.streams.append(stream)
+        self.versions.append(version)
+        self.facts.append(fact)
+
+    def parameters(
+        self, new_jobs: bytes | None, policy_version: int | None, wake: bool
+    ) -> list[bytes | None]:
+        """What `send` needs. Jobs' rows go with their first events, and the append fails with
+        `Conflict` if the policy has moved past `policy_version`. `wake` tells idle workers."""
+        facts = self.facts
+        return [
+            *_columns(self.streams, self.versions, [fact.data.TYPE for fact in facts]),
+            codec.encode(facts),
+            b"%d" % max([fact.occurred_at for fact in facts]),
+            new_jobs,
+            None if policy_version is None else b"%d" % policy_version,
+            b"t" if wake else b"f",
+        ]
+
+
+def _columns(streams: list[str], versions: list[int], types: list[str]) -> list[bytes]:
+    return ["\n".join(column).encode() for column in (streams, map(str, versions), types)]
+
+
+def send(database: Database, parameters: Sequence[bytes | None]) -> None:
+    database.send(_APPEND, parameters)
+
+
+def receive(database: Database) -> Appended:
+    position, job, clock = (int(value or 0) for value in database.receive())
+    database.set_clock(clock)
+    return Appended(position, job)
+
+
+def append(database: Database, batch: Batch, wake: bool = False) -> None:
+    send(database, batch.parameters(None, None, wake))
+    receive(database)
+
+
+def append_untouched(
+    database: Database,
+    streams: list[str],
+    versions: list[int],
+    types: list[str],
+    states: list[bytes],
+) -> range:
+    """Append states as they are, with no stamp, and give their positions."""
+    if any("\n" in name for name in (*streams, *types)):
+        raise ValueError("a stream or a type holds a line break")
+    # The space keeps an empty state from looking like no line at all.
+    hexed = "\n".join(state.hex() + " " for state in states).encode()
+    send(database, [*_columns(streams, versions, types), hexed, None, None, None, b"f"])
+    first = receive(database).last_position + 1
+    return range(first, first + len(states))
+
+
+def head(database: Database) -> int:
+    return database.value("SELECT max(notification_id) FROM jobledger.ledger_events") or 0
+
+
+def position_at(database: Database, recorded_at: int) -> int:
+    """The last position recorded by that time. Time never decreases along the log."""
+    low, high = 0, head(database)
+    while low < high:
+        middle = (low + high + 1) // 2
+        then = database.value(
+            "SELECT jobledger.recorded_at(state) FROM jobledger.ledger_events"
+            " WHERE notification_id = %s",
+            [middle],
+        )
+        low, high = (middle, high) if then <= recorded_at else (low, middle - 1)
+    return low
+
+
+def read_stream(database: Database, stream: str) -> list[Recorded]:
+    query = f"{_SELECT} WHERE originator_id = %s ORDER BY originator_version"
+    return _decoded(database.rows(query, [stream]))
+
+
+def read_first_events(database: Database, streams: Sequence[str]) -> list[Recorded]:
+    query = f"""SELECT first.* FROM unnest(string_to_array(%s, E'\\n')) stream,
+                LATERAL ({_SELECT} WHERE originator_id = stream AND originator_version = 1
+                         LIMIT 1) first"""
+    return _decoded(database.rows(query, ["\n".join(streams)]))
+
+
+def read_after(
+    database: Database, position: int, until: int, types: Sequence[str] = (), prefix: str = ""
+) -> list[Recorded]:
+    """A page of events in log order, of any of `types`, in streams that begin with `prefix`."""
+    conditions = "notification_id > %(position)s AND notification_id <= %(until)s"
+    if types:
+        conditions += " AND topic = ANY(%(types)s)"
+    if prefix:
+        conditions += " AND originator_id >= %(prefix)s AND originator_id < %(end)s"
+    query = f"{_SELECT} WHERE {conditions} ORDER BY notification_id LIMIT {PAGE}"
+    values = {"position": position, "until": until, "types": list(types), "prefix": prefix}
+    return _decoded(database.rows(query, values | {"end": _past(prefix)}))
+
+
+def read_streams(
+    database: Database, prefix: str, until: int | None = None
+) -> Iterator[list[Recorded]]:
+    """Each stream that begins with `prefix`, in the order of their names, up to a position.
+
+    It reads a page at a time and holds no snapshot, so it may take as long as it needs.
+    """
+    query = f"""{_SELECT} WHERE (originator_id, originator_version) > (%s, %s)
+                AND originator_id < %s ORDER BY originator_id, originator_version LIMIT {PAGE}"""
+    after = prefix, 0
+    stream: list[Recorded] = []
+    while True:
+        page = _decoded(database.rows(query, [*after, _past(prefix)]))
+        for event in page:
+            if until is not None and event.position > until:
+                continue
+            if stream and stream[0].stream != event.stream:
+                yield stream
+                stream = []
+            stream.append(event)
+        if len(page) < PAGE:
+            break
+        after = page[-1].stream, page[-1].version
+    if stream:
+        yield stream
+
+
+def stream_version(database: Database, stream: str) -> int:
+    """0 if there is no such stream."""
+    return stream_versions(database, stream, stream)[0]
+
+
+def stream_versions(database: Database, one: str, other: str) -> tuple[int, int]:
+    first, second = database.call(_VERSIONS, one.encode(), other.encode())
+    return int(first or 0), int(second or 0)
+
+
+def moved_past(database: Database, versions: Sequence[tuple[str, int]]) -> set[str]:
+    """Those of the streams that have an event after the version given."""
+    rows = database.rows(
+        """SELECT stream FROM unnest(string_to_array(%s, ' '), string_to_array(%s, ' ')::integer[])
+                              known(stream, version)
+           WHERE EXISTS (SELECT FROM jobledger.ledger_events WHERE originator_id = stream
+                         AND originator_version = version + 1 OFFSET 0)""",
+        [" ".join(map(str, column)) for column in zip(*versions, strict=True)],
+    )
+    return {stream for (stream,) in rows}
+
+
+def _past(prefix: str) -> str:
+    return prefix + "\U0010ffff"
+
+
+def _decoded(rows: list[Any]) -> list[Recorded]:
+    return [codec.decode(*row) for row in rows]

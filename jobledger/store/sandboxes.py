@@ -1,0 +1,46 @@
+"""Who may use which stored sandbox."""
+
+from collections.abc import Collection
+
+from jobledger.store.database import Database
+
+
+def register(database: Database, owner: str, digest: str, size: int, now: int) -> None:
+    database.rows(
+        """INSERT INTO jobledger.sandboxes VALUES (%s, %s, %s, %s)
+           ON CONFLICT (digest, owner) DO UPDATE SET stored_at = excluded.stored_at""",
+        [owner, digest, size, now],
+    )
+
+
+def has(database: Database, owner: str, digest: str) -> bool:
+    query = "SELECT true FROM jobledger.sandboxes WHERE digest = %s AND owner = %s"
+    return bool(database.value(query, [digest, owner]))
+
+
+def mark_assigned(database: Database, sandboxes: Collection[tuple[str, str]]) -> None:
+    """Keep these (owner, digest) pairs for good."""
+    query = """UPDATE jobledger.sandboxes SET assigned = true
+               WHERE owner = %s AND digest = %s AND NOT assigned"""
+    for pair in sandboxes:
+        database.rows(query, pair)
+
+
+def listing(database: Database) -> list[tuple[str, str, int, int, bool]]:
+    return database.rows(
+        "SELECT owner, digest, size, stored_at, assigned FROM jobledger.sandboxes ORDER BY 4"
+    )
+
+
+def purge(database: Database, stored_before: int) -> None:
+    """Forget sandboxes that no job was ever assigned, and contents that nobody else has."""
+    gone = database.rows(
+        "DELETE FROM jobledger.sandboxes WHERE NOT assigned AND stored_at < %s RETURNING digest",
+        [stored_before],
+    )
+    for (digest,) in gone:
+        database.rows(
+            """DELETE FROM jobledger.blobs WHERE digest = %(digest)s AND NOT EXISTS (
+               SELECT FROM jobledger.sandboxes WHERE digest = %(digest)s)""",
+            {"digest": digest},
+        )

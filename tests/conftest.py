@@ -1,0 +1,167 @@
+"""Every test that needs a ledger gets a database of its own, on a real PostgreSQL server."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from itertools import count
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from jobledger import Ledger
+from jobledger.bootstrap import Installation
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+
+
+class Server:
+    def __init__(self, home):
+        self._installation = Installation(home=home)
+        self._installation.server.start()
+        self._numbers = count()
+
+    def url(self, name):
+        return self._installation.url().replace("///postgres?", f"///{name}?")
+
+    def create(self):
+        """The URL of a new, empty database."""
+        name = f"test_{next(self._numbers)}"
+        self.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def drop(self, url):
+        self.execute(f"DROP DATABASE {psycopg.conninfo.conninfo_to_dict(url)['dbname']} (FORCE)")
+
+    def execute(self, statement):
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(statement)
+
+    def stop(self):
+        self._installation.server.stop()
+
+
+class Cli:
+    """The real command, in a process of its own, in the test's directory."""
+
+    def __init__(self):
+        self._started = []
+
+    def __call__(self, *args, status=0, **options):
+        """Run it to its end, and check its exit status unless `status` is None."""
+        done = subprocess.run(
+            self.argv(*args),
+            **{"capture_output": True, "text": True, "timeout": 120, "input": ""} | options,
+        )
+        said = f"{args} exited with {done.returncode}:\n{done.stdout}\n{done.stderr}"
+        assert 'jobledger/cli.py"' not in str(done.stderr), said
+        assert "click/core.py" not in str(done.stderr), said
+        assert status is None or done.returncode == status, said
+        return done
+
+    def json(self, command, *args, **options):
+        """The objects that it prints with --json. `command` may be two words."""
+        done = self(*command.split(), "--json", *args, **options)
+        return [json.loads(line) for line in done.stdout.splitlines()]
+
+    def start(self, *args, **options):
+        """Start it in the background. It is killed when the test ends."""
+        self._started.append(subprocess.Popen(self.argv(*args), **options))
+        return self._started[-1]
+
+    def argv(self, *args):
+        return [sys.executable, "-m", "jobledger", *map(str, args)]
+
+    def close(self):
+        for process in self._started:
+            process.kill()
+            process.wait()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_ledger_of_the_user():
+    for name in [name for name in os.environ if name.startswith("JOBLEDGER_")]:
+        del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    running = Server(tmp_path_factory.mktemp("server"))
+    yield running
+    running.stop()
+
+
+@pytest.fixture
+def workdir(tmp_path, monkeypatch):
+    """An empty current directory, with a JOBLEDGER_HOME beside it."""
+    (tmp_path / "work").mkdir()
+    monkeypatch.chdir(tmp_path / "work")
+    monkeypatch.setenv("JOBLEDGER_HOME", str(tmp_path / "home"))
+    return tmp_path / "work"
+
+
+@pytest.fixture
+def db(server, workdir, monkeypatch):
+    """The URL of an empty database, which JOBLEDGER_DB names."""
+    url = server.create()
+    monkeypatch.setenv("JOBLEDGER_DB", url)
+    yield url
+    server.drop(url)
+
+
+@pytest.fixture
+def ledger(db):
+    with Ledger.open() as opened:
+        yield opened
+
+
+@pytest.fixture
+def sql(db):
+    """Runs a statement on the test's database, as its superuser, and gives any rows."""
+
+    def execute(statement, parameters=None):
+        with psycopg.connect(db, autocommit=True) as connection:
+            cursor = connection.execute(statement, parameters)
+            return cursor.fetchall() if cursor.description else None
+
+    return execute
+
+
+@pytest.fixture
+def cli(db):
+    runner = Cli()
+    yield runner
+    runner.close()
+
+
+@pytest.fixture
+def private_cli(workdir):
+    """The command on a private server of its own, which a test may stop or crash."""
+    runner = Cli()
+    yield runner
+    runner.close()
+    runner("db", "stop", status=None)
+
+
+@pytest.fixture
+def eventually():
+    """Waits until a function gives something true, and gives that."""
+
+    def wait(condition, seconds=30):
+        deadline = time.monotonic() + seconds
+        while not (value := condition()):
+            assert time.monotonic() < deadline, "the condition never held"
+            time.sleep(0.02)
+        return value
+
+    return wait
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Real job files and the peers' benchmarks, which are kept beside the repository."""
+    if not (REPOSITORY.parent / "shared").is_dir():
+        pytest.skip("../shared is not there")
+    return REPOSITORY.parent / "shared"
