@@ -150,9 +150,9 @@ class Submitter:
         sent: list[Job] = []
         for start in range(0, len(checked), _SLICE):
             batch, rows = _prepare(checked[start : start + _SLICE], caused_by, now)
-            parameters = batch.parameters(jobs.encode(rows), self._policy_version, wake=True)
+            parameters = batch.parameters(self._policy_version, wake=True), jobs.new_rows(rows)
             last_job = log.receive(database).last_job if sent else 0
-            log.send(database, parameters)
+            jobs.send_new(database, *parameters)
             stored += _numbered(sent, last_job)
             sent = rows
         return stored + _numbered(sent, log.receive(database).last_job) if sent else stored
@@ -200,7 +200,7 @@ def _prepare(checked: Sequence[_Checked], caused_by: str, now: int) -> tuple[log
     for number, (submitted, passed, problems, assigned) in enumerate(checked, 1):
         stream = f"{STREAM_PREFIX}-{number}"
         fact = Fact(now, submitted, None, caused_by)
-        job = begin(-number, WHOLE, fact)
+        job = begin(0, WHOLE, fact)
         batch.add(stream, 1, fact)
         for fact in decisions.admit(passed, problems, assigned, now):
             fact.caused_by = caused_by
@@ -211,7 +211,7 @@ def _prepare(checked: Sequence[_Checked], caused_by: str, now: int) -> tuple[log
 
 
 def _numbered(rows: list[Job], last_job: int) -> list[Job]:
-    return [replace(job, number=last_job - job.number) for job in rows]
+    return [replace(job, number=number) for number, job in enumerate(rows, last_job + 1)]
 
 
 def _under_key(

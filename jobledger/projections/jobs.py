@@ -7,6 +7,7 @@ from msgspec import json
 from jobledger.domain.event import Recorded
 from jobledger.domain.job.ids import STREAM_PREFIX, WHOLE, split_id
 from jobledger.domain.job.state import Job, begin, evolve
+from jobledger.store import log
 from jobledger.store.database import Database, Parameters
 
 _COLUMNS = [f'"{name}"' for name in Job.__struct_fields__[2:]]
@@ -15,6 +16,12 @@ INSERT INTO jobledger.jobs SELECT * FROM json_populate_recordset(NULL::jobledger
 ON CONFLICT (number, element) DO UPDATE
 SET {", ".join(f"{column} = excluded.{column}" for column in _COLUMNS)}
 """.encode()
+_APPEND_NEW = log.append_with(f"""
+INSERT INTO jobledger.jobs (number, element, {", ".join(_COLUMNS)})
+SELECT last_job + generate_series(first, last), element, {", ".join(_COLUMNS)}
+FROM head, json_populate_recordset(NULL::jobledger.jobs, (SELECT $8::json)) WITH ORDINALITY run,
+LATERAL (SELECT ($9::integer[])[ordinality] + 1 AS first, $9[ordinality + 1] AS last) numbers
+""")
 _LOAD = b"""
 SELECT json_agg(job) FROM unnest($1::bigint[], $2::integer[]) wanted(number, element),
 LATERAL (SELECT * FROM jobledger.jobs
@@ -41,6 +48,19 @@ def load(database: Database, ids: Iterable[str]) -> list[Job]:
         return []
     columns = (b"{%b}" % encode(column)[1:-1] for column in zip(*keys, strict=True))
     return decode(database.call(_LOAD, *columns)[0])
+
+
+def new_rows(jobs: Sequence[Job]) -> list[bytes]:
+    """Rows for `send_new`. Their own numbers are ignored: the first is job -1, and so on.
+
+    The jobs of a sweep differ only in what their rows do not hold, so a run of them goes as one.
+    """
+    starts = [0, *[n for n in range(1, len(jobs)) if jobs[n] != jobs[n - 1]]]
+    return [encode([jobs[n] for n in starts]), b"{%b}" % encode([*starts, len(jobs)])[1:-1]]
+
+
+def send_new(database: Database, events: list[bytes | None], rows: list[bytes]) -> None:
+    log.send(database, [*events, *rows], _APPEND_NEW)
 
 
 def save(database: Database, jobs: Sequence[Job]) -> None:

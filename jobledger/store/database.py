@@ -14,6 +14,12 @@ from jobledger.store import migrations
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
+# A client that freezes must not keep its locks. And plans are cached, so one that was made while
+# a table was small has to suit it when it is large.
+_BEGIN = b"""BEGIN ISOLATION LEVEL READ COMMITTED;
+SET LOCAL idle_in_transaction_session_timeout = '4s';
+SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off"""
+
 
 class Conflict(JobledgerError):
     """What a decision read has changed since. Decide again."""
@@ -40,8 +46,9 @@ def connect(url: str) -> psycopg.Connection[Any]:
         "keepalives_interval": 5,
         "keepalives_count": 3,
     }
+    options = defaults | options | {"client_encoding": "utf8"}
     try:
-        return psycopg.connect(autocommit=True, **defaults | options | {"client_encoding": "utf8"})
+        return psycopg.connect(autocommit=True, **options)
     except psycopg.Error as error:
         raise Unreachable(
             f"cannot reach the ledger: {_first_line(error)}. Check that the server runs, and "
@@ -210,7 +217,13 @@ class Database:
         if self._in_transaction:
             yield
             return
-        self.call(b"BEGIN ISOLATION LEVEL READ COMMITTED")
+        link = self.connection().pgconn
+        try:
+            link.send_query(_BEGIN)
+            self._flush(link)
+            self._result(link)
+        except BaseException as error:
+            raise self._translate(error) from None
         self._in_transaction = True
         try:
             yield

@@ -9,7 +9,29 @@ from jobledger.store.database import Database
 
 PAGE = 5000
 
-_APPEND = b"SELECT * FROM jobledger.append($1, $2, $3, $4, $5, $6, $7, $8)"
+#: Each of $1 to $4 has a line for each event. New jobs come numbered -1, -2, ..., and get the
+#: numbers after `last_job`. With no time in $5, states are hex and are stored untouched.
+#: One statement does everything, so that all its start-up comes before it takes the lock. The
+#: parameters hide in subqueries to keep the server from planning it anew for each call.
+_APPEND = r"""
+WITH head AS MATERIALIZED (SELECT * FROM jobledger.lock_head((SELECT $5::bigint), $6, $7)),
+events AS (
+    INSERT INTO jobledger.ledger_events
+    SELECT last_position + row_number() OVER (ROWS UNBOUNDED PRECEDING), version::integer,
+           CASE WHEN stream ^@ 'job--' THEN 'job-' || (last_job + substr(stream, 6)::bigint)::text
+                ELSE stream END,
+           topic,
+           CASE WHEN $5 IS NULL THEN decode(state, 'hex')
+                ELSE stamp || substr(textsend(state), 2) END
+    FROM (SELECT last_position, last_job, stamp,
+                 unnest(string_to_array((SELECT $1::text), E'\n')) AS stream,
+                 unnest(string_to_array((SELECT $2::text), E'\n')) AS version,
+                 unnest(string_to_array((SELECT $3::text), E'\n')) AS topic,
+                 unnest(string_to_array((SELECT $4::text), E'\n')) AS state
+          FROM head) batch
+){}
+SELECT last_position, last_job, clock FROM head
+"""
 _SELECT = """SELECT notification_id, originator_id, originator_version, topic, state
              FROM jobledger.ledger_events"""
 
@@ -38,28 +60,35 @@ class Batch:
         self.versions.append(version)
         self.facts.append(fact)
 
-    def parameters(
-        self, new_jobs: bytes | None, policy_version: int | None, wake: bool
-    ) -> list[bytes | None]:
-        """What `send` needs. Jobs' rows go with their first events, and the append fails with
-        `Conflict` if the policy has moved past `policy_version`. `wake` tells idle workers."""
+    def parameters(self, policy_version: int | None, wake: bool) -> list[bytes | None]:
+        """What `send` needs. The append fails with `Conflict` if the policy has moved past
+        `policy_version`, and `wake` tells idle workers."""
         facts = self.facts
         return [
             *_columns(self.streams, self.versions, [fact.data.TYPE for fact in facts]),
             codec.encode(facts),
             b"%d" % max([fact.occurred_at for fact in facts]),
-            new_jobs,
             None if policy_version is None else b"%d" % policy_version,
             b"t" if wake else b"f",
         ]
+
+
+def append_with(insert: str) -> bytes:
+    """An append that also inserts a projection's rows, from `head` and parameters $8 onwards."""
+    return _APPEND.format(f", projected AS ({insert})").encode()
+
+
+_APPEND_ALONE = _APPEND.format("").encode()
 
 
 def _columns(streams: list[str], versions: list[int], types: list[str]) -> list[bytes]:
     return ["\n".join(column).encode() for column in (streams, map(str, versions), types)]
 
 
-def send(database: Database, parameters: Sequence[bytes | None]) -> None:
-    database.send(_APPEND, parameters)
+def send(
+    database: Database, parameters: Sequence[bytes | None], statement: bytes = _APPEND_ALONE
+) -> None:
+    database.send(statement, parameters)
 
 
 def receive(database: Database) -> Appended:
@@ -69,7 +98,7 @@ def receive(database: Database) -> Appended:
 
 
 def append(database: Database, batch: Batch, wake: bool = False) -> None:
-    send(database, batch.parameters(None, None, wake))
+    send(database, batch.parameters(None, wake))
     receive(database)
 
 
@@ -85,7 +114,7 @@ def append_untouched(
         raise ValueError("a stream or a type holds a line break")
     # The space keeps an empty state from looking like no line at all.
     hexed = "\n".join(state.hex() + " " for state in states).encode()
-    send(database, [*_columns(streams, versions, types), hexed, None, None, None, b"f"])
+    send(database, [*_columns(streams, versions, types), hexed, None, None, b"f"])
     first = receive(database).last_position + 1
     return range(first, first + len(states))
 

@@ -132,71 +132,41 @@ CREATE TABLE jobledger.private_environments (number bigint PRIMARY KEY, data byt
 
 -- Locks last until the transaction ends. Lock 1 is for decisions and lock 2 for the append, and
 -- whoever needs both takes them in that order.
-CREATE FUNCTION jobledger.lock(which integer) RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION jobledger.lock(which integer) RETURNS void LANGUAGE plpgsql
+SET lock_timeout = '2s' AS $$
 BEGIN
-    PERFORM set_config('lock_timeout', '2s', true),
-            set_config('idle_in_transaction_session_timeout', '4s', true),
-            -- Plans are cached, and one made while a table was small must suit it when large.
-            set_config('enable_seqscan', 'off', true),
-            set_config('enable_bitmapscan', 'off', true),
-            set_config('jit', 'off', true),
-            pg_advisory_xact_lock(1785684588, which);
+    PERFORM pg_advisory_xact_lock(1785684588, which);
 END $$;
 
--- Append events, and insert the rows of the jobs that they begin. Each of the first four
--- arguments has a line for each event. New jobs come numbered -1, -2, ... and are given the
--- numbers that follow `last_job`. With no `not_before`, states are hex and are stored untouched.
--- The function is volatile, so what it reads after the lock is current.
-CREATE FUNCTION jobledger.append(
-    streams text, versions text, topics text, states text, not_before bigint,
-    new_jobs json, policy_version integer, wake boolean,
-    OUT last_position bigint, OUT last_job bigint, OUT clock bigint
-) LANGUAGE plpgsql VOLATILE AS $$
+-- Take the append lock, and say where the log and the job numbers stand. The function is
+-- volatile, so what it reads after the lock is current, whenever the calling statement began.
+CREATE FUNCTION jobledger.lock_head(
+    not_before bigint, policy_version integer, wake boolean,
+    OUT last_position bigint, OUT last_job bigint, OUT clock bigint, OUT stamp bytea
+) LANGUAGE plpgsql VOLATILE
+SET lock_timeout = '2s' SET enable_seqscan = off SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
+    actor text := to_json(session_user::text);
     last_time bigint;
-    stamp text;
-    names text[] := string_to_array(streams, E'\n');
+    is_stale boolean;
+    nothing text := pg_notify('ledger_events', '');
 BEGIN
-    PERFORM jobledger.lock(2);
-    SELECT coalesce(head.notification_id, 0), jobledger.recorded_at(head.state),
-           (SELECT coalesce(max(number), 0) FROM jobledger.jobs), jobledger.clock()
-      INTO last_position, last_time, last_job, clock
-      FROM (SELECT) one LEFT JOIN (
-           SELECT notification_id, state FROM jobledger.ledger_events
-           ORDER BY notification_id DESC LIMIT 1) head ON true
-     WHERE policy_version IS NULL OR NOT EXISTS (
-           SELECT FROM jobledger.ledger_events
-           WHERE originator_id = 'policy' AND originator_version = policy_version + 1);
-    IF NOT FOUND THEN
+    IF wake THEN
+        nothing := pg_notify('jobledger_work', '');
+    END IF;
+    nothing := pg_advisory_xact_lock(1785684588, 2);
+    SELECT notification_id, jobledger.recorded_at(state),
+           (SELECT number FROM jobledger.jobs ORDER BY number DESC LIMIT 1),
+           EXISTS (SELECT FROM jobledger.ledger_events
+                   WHERE originator_id = 'policy' AND originator_version = policy_version + 1)
+      INTO last_position, last_time, last_job, is_stale
+      FROM jobledger.ledger_events ORDER BY notification_id DESC LIMIT 1;
+    IF is_stale THEN
         RAISE EXCEPTION 'the policy has changed' USING ERRCODE = 'unique_violation';
     END IF;
-    stamp := '{"recorded_at":' || greatest(clock, last_time, not_before)
-          || ',"actor":' || to_json(session_user::text) || ',';
-
-    INSERT INTO jobledger.ledger_events
-    SELECT last_position + n, version::integer,
-           CASE WHEN stream ^@ 'job--' THEN 'job-' || last_job + substr(stream, 6)::bigint
-                ELSE stream END,
-           topic,
-           CASE WHEN not_before IS NULL THEN decode(state, 'hex')
-                ELSE textsend(stamp) || substr(textsend(state), 2) END
-      FROM (SELECT generate_series(1, cardinality(names)) AS n, unnest(names) AS stream,
-                   unnest(string_to_array(versions, E'\n')) AS version,
-                   unnest(string_to_array(topics, E'\n')) AS topic,
-                   unnest(string_to_array(states, E'\n')) AS state) batch;
-
-    IF new_jobs IS NOT NULL THEN
-        INSERT INTO jobledger.jobs
-        SELECT CASE WHEN number < 0 THEN last_job - number ELSE number END,
-               element, version, submitted_at, changed_at, ready_at, shape, started_at, ended_at,
-               attempt, exit_code, state, needs, owner, "group", name, site, worker, account,
-               project, queue, labels, key, key_index, array_size, sandboxes, unmet, cause,
-               message, own_retries, infrastructure_retries, refused
-          FROM json_populate_recordset(NULL::jobledger.jobs, new_jobs);
-    END IF;
-
-    NOTIFY ledger_events;
-    IF wake THEN
-        NOTIFY jobledger_work;
-    END IF;
+    last_position := coalesce(last_position, 0);
+    last_job := coalesce(last_job, 0);
+    clock := jobledger.clock();
+    stamp := textsend('{"recorded_at":' || greatest(clock, last_time, not_before)::text
+                      || ',"actor":' || actor || ',');
 END $$;
