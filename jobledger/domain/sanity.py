@@ -59,6 +59,11 @@ def run(chain: Mapping[str, Check], candidate: Candidate) -> tuple[SanityPassed,
 _passed = lru_cache(maxsize=256)(SanityPassed)
 
 
+def asks_the_world(spec: Spec) -> bool:
+    """Whether any of `CHECKS` would look something up for this spec."""
+    return bool(spec.sites or spec.after or spec.input_sandbox or spec.output_data)
+
+
 def resolve_owner(owner: str, policy: Policy) -> str:
     return policy.dn_map.get(owner, owner)
 

@@ -1,7 +1,5 @@
 """A function's arguments and result travel as JSON, and nothing is changed on the way."""
 
-from contextlib import suppress
-
 import msgspec
 
 from jobledger.domain.errors import BadInput
@@ -11,10 +9,12 @@ _encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
 
 def encode(value: object) -> msgspec.Raw:
     # The fast encoder would turn NaN into null and a set into a list, so its work is checked.
-    with suppress(TypeError, ValueError, RecursionError, OverflowError, msgspec.MsgspecError):
+    try:
         text = _encode(value)
         if _decode(text) == value:
             return msgspec.Raw(text)
+    except (TypeError, ValueError, RecursionError, OverflowError, msgspec.MsgspecError):
+        pass
     import json
 
     try:

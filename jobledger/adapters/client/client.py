@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from msgspec import json
 
-from jobledger.adapters.client import context, waiting
+from jobledger.adapters.client import context, submitting, waiting
 from jobledger.adapters.client.filters import Filters, job_filter
 from jobledger.adapters.client.times import Time, parse_time
 from jobledger.adapters.client.views import AttemptInfo, EventInfo, JobInfo, Receipt
@@ -51,25 +51,19 @@ class Client:
 
         A repeat with the same `key` gives the same job, and is refused if the spec differs.
         """
-        from jobledger.adapters.client.submitting import submit
-
-        [[job]] = submit(self.port, (spec,), key, False, True)
+        [[job]] = submitting.submit(self.port, (spec,), key, False, True)
         return JobInfo.of(job)
 
     def submit_many(
         self, specs: Iterable["JobSpec | Spec"], *, key: str | None = None
     ) -> list[Receipt]:
         """Store jobs, 5,000 to a transaction. A repeat with the same `key` stores only the rest."""
-        from jobledger.adapters.client.submitting import submit
-
-        chunks = submit(self.port, specs, key, False, True)
+        chunks = submitting.submit(self.port, specs, key, False, True)
         return [Receipt(str(job.number), job.state, job.message) for jobs in chunks for job in jobs]
 
     def put_sandbox(self, *paths: str | os.PathLike[str], owner: str | None = None) -> str:
         """Store files once, and give the `SB:` name by which jobs can take them as input."""
-        from jobledger.adapters.client.submitting import put_files
-
-        stored = put_files(self.port, owner, tuple(os.fspath(path) for path in paths))
+        stored = submitting.put_files(self.port, owner, tuple(os.fspath(path) for path in paths))
         if stored.sandbox is None:
             raise BadInput("; ".join(stored.problems) or "name the files to store")
         return stored.sandbox

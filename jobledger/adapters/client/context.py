@@ -2,12 +2,15 @@
 
 import grp
 import os
+import posix
 import pwd
 import sys
-from functools import cache
+from functools import cache, lru_cache
 
 from jobledger.domain.errors import BadInput
 from jobledger.domain.ledger import RECORDED_VARIABLES, Context
+
+_NAMES = [name.encode() for name in RECORDED_VARIABLES]
 
 
 @cache
@@ -29,10 +32,17 @@ def capture(with_import_path: bool) -> Context:
         directory = os.getcwd()
     except FileNotFoundError:
         raise BadInput("the current directory no longer exists: change to another") from None
-    get = os.environ.get
-    env = {name: value for name in RECORDED_VARIABLES if (value := get(name)) is not None}
-    import_path = os.path.join(directory, sys.path[0]) if with_import_path and sys.path[0] else None
-    return Context(*identity(), os.uname().nodename, directory, env, import_path)
+    # `os.environ` keeps its values in this dict, and asking it directly is ten times as fast.
+    values = tuple(map(posix.environ.get, _NAMES))
+    return _context(directory, sys.path[0] if with_import_path else "", values)
+
+
+@lru_cache(maxsize=1)
+def _context(directory: str, import_path: str, values: tuple[bytes | None, ...]) -> Context:
+    named = zip(RECORDED_VARIABLES, values, strict=True)
+    env = {name: os.fsdecode(value) for name, value in named if value is not None}
+    imports = os.path.join(directory, import_path) if import_path else None
+    return Context(*identity(), os.uname().nodename, directory, env, imports)
 
 
 def environment() -> dict[str, str]:

@@ -9,7 +9,6 @@ from jobledger.adapters.client import context
 from jobledger.domain.errors import Refused, Unreachable
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.state import Job
-from jobledger.domain.sanity import is_local_file
 from jobledger.engine.messages import CHUNK, LocalFiles, Submission
 from jobledger.engine.port import Port
 
@@ -40,6 +39,8 @@ def submit(
                 if spec.inherit_env and not request.environment:
                     request.environment = context.environment()
                 if spec.input_sandbox:
+                    from jobledger.domain.sanity import is_local_file
+
                     files = spec.owner, tuple(filter(is_local_file, spec.input_sandbox))
                     if files not in packed:
                         packed[files] = put_files(port, *files, dry_run)
