@@ -153,15 +153,13 @@ class PrivateServer:
     def _run(self, command: list[str], directory: str) -> None:
         import subprocess
 
+        from jobledger.store.programs import unprivileged
+
         name = os.path.basename(command[0])
-        if os.geteuid() == 0:
-            # PostgreSQL refuses root. In a user namespace it sees another id, and the files keep
-            # their owner and mode.
-            command = ["unshare", "--user", "--map-user=65534", "--map-group=65534", *command]
         env = {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"}
         env |= {key: os.environ[key] for key in ("LD_LIBRARY_PATH",) if key in os.environ}
         done = subprocess.run(
-            command, cwd=directory, env=env, stdin=subprocess.DEVNULL, capture_output=True,
+            unprivileged(command), cwd=directory, env=env, stdin=subprocess.DEVNULL, capture_output=True,
             text=True, errors="replace", start_new_session=True, check=False,
         )  # fmt: skip
         if done.returncode:

@@ -29,6 +29,14 @@ def find(major: int | None = None, prefer: str | None = None) -> str:
     )
 
 
+def unprivileged(command: list[str]) -> list[str]:
+    """PostgreSQL refuses root. In a user namespace it sees another id, and files keep their
+    owner and mode."""
+    if os.geteuid():
+        return command
+    return ["unshare", "--user", "--map-user=65534", "--map-group=65534", *command]
+
+
 def _candidates(prefer: str | None) -> Iterator[str]:
     if prefer:
         yield prefer

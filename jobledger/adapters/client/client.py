@@ -214,7 +214,7 @@ class Client:
         if number is None:
             raise NotFound(f"job {id} has not run: it is {detail.job.state}")
         if not 0 < number <= len(detail.attempts):
-            raise NotFound(f"job {id} has had {len(detail.attempts)} attempts, not {number}")
+            raise NotFound(f"job {id} has no attempt {number}: it has had {len(detail.attempts)}")
         return detail.attempts[number - 1]
 
     def audit(

@@ -1,0 +1,1 @@
+"""Benchmarks, through the public interfaces with default settings. Run them with `make bench`."""
