@@ -1,5 +1,8 @@
 """The `jobledger` command. Each subcommand's module loads only when it is called."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -41,6 +44,17 @@ COMMANDS = {
 _ALL = {name: entry for section in COMMANDS.values() for name, entry in section.items()}
 
 
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Modules live until exit, and looking through them for garbage costs a sixth of `list`."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_ALL)
@@ -48,9 +62,18 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _ALL:
             return None
-        module = import_module(f"jobledger.adapters.commands.{_ALL[cmd_name][0]}")
+        with _importing():
+            module = import_module(f"jobledger.adapters.commands.{_ALL[cmd_name][0]}")
         commands = (each for each in vars(module).values() if isinstance(each, click.Command))
         return next(command for command in commands if command.name == cmd_name)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in _ALL and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            for near in get_close_matches(args[0], _ALL, 1):
+                ctx.fail(f"No such command {args[0]!r}. Did you mean {near!r}?")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in COMMANDS.items():
@@ -59,7 +82,8 @@ class _Commands(click.Group):
 
 
 def _installation(db: str | None) -> Any:
-    from jobledger.bootstrap import Installation
+    with _importing():
+        from jobledger.bootstrap import Installation
 
     return Installation(db)
 

@@ -159,8 +159,8 @@ class PrivateServer:
         env = {"PATH": os.environ.get("PATH", os.defpath), "LC_ALL": "C"}
         env |= {key: os.environ[key] for key in ("LD_LIBRARY_PATH",) if key in os.environ}
         done = subprocess.run(
-            unprivileged(command), cwd=directory, env=env, stdin=subprocess.DEVNULL, capture_output=True,
-            text=True, errors="replace", start_new_session=True, check=False,
+            unprivileged(command), cwd=directory, env=env, stdin=subprocess.DEVNULL,
+            capture_output=True, text=True, errors="replace", start_new_session=True, check=False,
         )  # fmt: skip
         if done.returncode:
             said = " ".join(done.stderr.split())
