@@ -8,7 +8,10 @@ from jobledger.domain.errors import Refused
 def resolve(home: str, name: str) -> str:
     variable = f"JOBLEDGER_SECRET_{name}"
     if variable in os.environ:
-        return os.environ[variable]
+        try:
+            return os.fsencode(os.environ[variable]).decode()
+        except UnicodeDecodeError:
+            raise Refused(f"the worker's {variable} is not UTF-8: encode it as base64") from None
     path = os.path.join(home, "secrets", os.path.basename(name))
     try:
         with open(path, encoding="utf-8") as file:

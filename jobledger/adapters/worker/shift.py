@@ -4,10 +4,11 @@ import logging
 import time
 from collections import Counter
 
-from jobledger.adapters.executors.contract import Executor, Observations
+from jobledger.adapters.executors.contract import AttemptId, Executor, Observations
 from jobledger.adapters.worker.stopping import Stopping
 from jobledger.domain.errors import Unreachable
-from jobledger.domain.job.reports import End, Return, Start
+from jobledger.domain.job.events import Cause
+from jobledger.domain.job.reports import End, Report, Return, Start
 from jobledger.domain.quantities import SECOND
 from jobledger.engine.messages import HEARTBEAT, Membership, Order, Sync, Synced
 from jobledger.engine.port import Port, Watch
@@ -47,8 +48,11 @@ class Shift:
         self._clock, self._stopping, self._ended = clock, stopping, ended
         self._batch = 0
         self._unsent = Observations()
-        #: Jobs that must never run twice, whose starts are not committed yet.
+        #: Claims that wait for the starts of the never-twice jobs among them to be committed.
         self._unconfirmed: list[Order] = []
+        #: Never-twice attempts that have started in the log but not in fact. The ledger would
+        #: refuse their return.
+        self._promised: set[AttemptId] = set()
         self._synced_at = self._due_at = 0.0
         self.has_expired = False
 
@@ -59,7 +63,7 @@ class Shift:
                 executor.preempt("its worker's lease had lapsed")
             elif stopping.is_overdue:
                 executor.preempt("its worker was stopped")
-            elif stopping.is_asked:
+            elif stopping.is_asked and not self._promised:
                 executor.withdraw("its worker is stopping")
             self._gather()
             is_leaving = stopping.is_asked or self.has_expired
@@ -100,10 +104,19 @@ class Shift:
 
     def _gather(self) -> None:
         seen, unsent = self._executor.poll(), self._unsent
-        unsent.reports += seen.reports
+        unsent.reports += map(self._settle, seen.reports) if self._promised else seen.reports
         unsent.contents += seen.contents
         unsent.output += seen.output
         unsent.streamed += seen.streamed
+
+    def _settle(self, report: Report) -> Report:
+        if (id := (report.job, report.attempt)) not in self._promised:
+            return report
+        self._promised.remove(id)
+        if type(report) is not Return:
+            return report
+        now = self._clock.at(time.monotonic_ns())
+        return End(*id, now, cause=Cause.PREEMPTED, message=report.reason)
 
     def _sync(self, claims: bool, wants_pending: bool) -> Synced:
         sent, self._unsent = self._unsent, Observations()
@@ -128,12 +141,13 @@ class Shift:
         if answer.held is not None:
             confirmed = self._reconcile(set(answer.held), confirmed)
         orders = confirmed
-        for order in answer.orders:
-            if order.needs.never_twice:
-                self._unconfirmed.append(order)
-                self._unsent.reports.append(Start(order.job, order.attempt, answer.now))
-            else:
-                orders.append(order)
+        if careful := [(o.job, o.attempt) for o in answer.orders if o.needs.never_twice]:
+            # The others wait too, or those claimed ahead would spread into the room meant for it.
+            self._unconfirmed = answer.orders
+            self._promised.update(careful)
+            self._unsent.reports += [Start(*id, answer.now) for id in careful]
+        else:
+            orders += answer.orders
         if orders:
             self._executor.start(orders, answer.storage)
         return answer
@@ -142,6 +156,7 @@ class Shift:
         """Stop what the ledger has taken away, and give back claims whose answer was lost."""
         mine = self._executor.held()
         self._executor.cancel(mine - held)
+        self._promised &= held
         unknown = held - mine - {(order.job, order.attempt) for order in confirmed}
         self._unsent.reports += [
             Return(*id, "the claim never reached the worker") for id in unknown
