@@ -66,6 +66,8 @@ def publish(attempt: Attempt) -> tuple[File, ...]:
         if not names:
             files.append(File("data", entry, note="the job did not make it"))
         for name in names:
+            if _shown(name) != name:
+                raise Refused(f"the name of {_shown(name)} is not valid Unicode: rename it")
             lfn = entry if is_lfn else f"/{spec.vo or 'local'}/user/{owner[0]}/{owner}/{job}/{name}"
             target = in_storage(attempt.storage, lfn)
             if os.path.lexists(target):
@@ -114,7 +116,7 @@ def _declared(attempt: Attempt, store: Store) -> Iterator[File]:
         for name in sorted(set(names) - seen):
             seen.add(name)
             path = os.path.join(_directory(attempt), name)
-            shown = os.fsencode(name).decode(errors="replace")
+            shown = _shown(name)
             if len(seen) > MOST_OUTPUTS:
                 yield File("output", pattern, note=f"only the first {MOST_OUTPUTS} files are kept")
                 return
@@ -133,6 +135,11 @@ def _matches(attempt: Attempt, pattern: str) -> list[str]:
         below = f"{glob.escape(name)}/**"
         found += [name, *glob.glob(below, root_dir=root, recursive=True, include_hidden=True)]
     return [os.path.normpath(name) for name in found if os.path.isfile(os.path.join(root, name))]
+
+
+def _shown(name: str) -> str:
+    """A file's name may be any bytes, and the log stores only Unicode."""
+    return os.fsencode(name).decode(errors="replace")
 
 
 def _directory(attempt: Attempt) -> str:

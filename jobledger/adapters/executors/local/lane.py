@@ -68,8 +68,8 @@ class Lane:
                 self.given[0].began, self.given[0].runner_prefix = message, runner.prefix
                 continue
             attempt = self.given.popleft()
-            # A function's runner was sent the signal itself, and may yet die of it.
-            is_spent |= message.is_last or bool(attempt.told_at and attempt.order.spec.function)
+            # The runner may have been sent a signal itself, and may yet die of it.
+            is_spent |= message.is_last or attempt.told_at is not None
             yield attempt, message
         if code is None and not is_spent:
             return
@@ -85,9 +85,12 @@ class Lane:
 
     def watch(self, now: int) -> None:
         """Hold the running attempt to its limits."""
-        attempt, runner = self.running, self.runner
-        if attempt is None or attempt.began is None or runner is None:
+        runner = self.runner
+        if runner is None or not self.given:
             return
+        attempt = self.given[0]
+        if attempt.began is None:
+            return self._stop(attempt, runner, now) if attempt.verdict else None
         needs, age = attempt.order.needs, now - attempt.began.at
         if attempt.verdict is None and needs.walltime and age > needs.walltime * _SECOND:
             limit = format_duration(needs.walltime)
@@ -105,16 +108,20 @@ class Lane:
 
     def _stop(self, attempt: Attempt, runner: RunnerProcess, now: int) -> None:
         self.take_back()
-        if len(self.given) > 1:
+        if len(self.given) != 1:
             return  # The runner has moved on, so this attempt is over already.
+        if attempt.began is None:
+            # Opening a named pipe, or a file on a mount that hangs, can take for ever.
+            attempt.told_at = attempt.told_at or time.monotonic_ns()
+            return runner.send([*runner.job_processes(), runner.pid], signal.SIGKILL)
         if not (pids := runner.job_processes()):
             return
         if attempt.told_at is None:
             attempt.told_at = time.monotonic_ns()
-            processes.send(pids, signal.SIGTERM)
+            runner.send(pids, signal.SIGTERM)
         is_urgent = attempt.verdict is not None and attempt.verdict[0] is Cause.MEMORY
         if is_urgent or now - attempt.told_at >= processes.GRACE * _SECOND:
-            processes.send(pids, signal.SIGKILL)
+            runner.send(pids, signal.SIGKILL)
 
     def release(self) -> None:
         if self.runner is not None and self.given:

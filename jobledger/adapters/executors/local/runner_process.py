@@ -8,11 +8,14 @@ import sys
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import json
 
 from jobledger.adapters.executors.local import processes, wire
+
+if TYPE_CHECKING:
+    import psutil
 
 #: Tasks that may be in a runner's hands at once; their tickets must fit in a pipe.
 MOST_TASKS = 2048
@@ -44,6 +47,7 @@ class RunnerProcess:
         #: Where each task that has not ended lies in the inbox.
         self._extents: deque[tuple[int, int]] = deque()
         self._partial = b""
+        self._signalled: set[psutil.Process] = set()
         theirs = (self._tickets, self._inbox, their_answers)
         command = [sys.executable, "-P", "-m", f"{__package__}.runner", *map(str, theirs), prefix]
         try:
@@ -103,10 +107,23 @@ class RunnerProcess:
         others = processes.descendants(self.pid)
         return others if self.profile.import_paths is None else [self.pid, *others]
 
+    def send(self, pids: list[int], number: int) -> None:
+        """A signal can kill the runner and spare its children, so they are noted for `close`."""
+        import psutil
+
+        for pid in pids:
+            with suppress(psutil.Error):
+                self._signalled.add(psutil.Process(pid))
+        processes.send(pids, number)
+
     def close(self, may_have_orphans: bool = True) -> None:
         if may_have_orphans:
+            roots = [process.pid for process in self._signalled if process.is_running()]
             if self.exit_code() is None:
-                processes.send(processes.descendants(self.pid), signal.SIGKILL)
+                roots.append(self.pid)
+            below = [pid for root in roots for pid in processes.descendants(root)]
+            # The group holds a dead function's children, even those that dropped the marker.
+            processes.send([*below, *roots, -self.pid], signal.SIGKILL)
             processes.sweep(self._marker)
         self._process.kill()
         self._process.wait()

@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import time
+from collections.abc import Callable
 
 from jobledger.adapters.executors.local import processes
 
@@ -26,7 +27,9 @@ def any_left() -> bool:
     return True
 
 
-def end_all(grace: float) -> list[resource.struct_rusage]:
+def end_all(
+    grace: float, pause: Callable[[float], object] = time.sleep
+) -> list[resource.struct_rusage]:
     """Stop every descendant, politely at first, and give what each child had used."""
     usages: list[resource.struct_rusage] = []
     processes.send(processes.descendants(os.getpid()), signal.SIGTERM)
@@ -41,4 +44,4 @@ def end_all(grace: float) -> list[resource.struct_rusage]:
             continue
         if time.monotonic() > deadline:
             processes.send(processes.descendants(os.getpid()), signal.SIGKILL)
-        time.sleep(0.005)
+        pause(0.005)

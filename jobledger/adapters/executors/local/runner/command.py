@@ -5,10 +5,12 @@ import os
 import resource
 import signal
 import time
+from functools import cached_property
 
 from jobledger.adapters.executors.local import processes, wire
 from jobledger.adapters.executors.local.invocation import Invocation, Setting
 from jobledger.adapters.executors.local.runner import children, launch
+from jobledger.adapters.executors.local.runner.relay import Relay
 from jobledger.adapters.executors.local.runner.streams import Streams
 from jobledger.domain.job.events import Cause, Outcome
 from jobledger.domain.job.ids import split_id
@@ -22,6 +24,11 @@ class Commands:
         self._streams = streams
         self._marker = {processes.MARKER: os.environ[processes.MARKER]}
         self._own_peak = 0
+
+    @cached_property
+    def _relay(self) -> Relay:
+        """Made on demand, since a runner of functions must leave SIGCHLD to them."""
+        return Relay()
 
     def prepare(self, task: wire.Task) -> wire.Began:
         around = task.surroundings
@@ -38,22 +45,27 @@ class Commands:
         return wire.Began(time.monotonic_ns(), generation, 0, stdout, stderr, invocation.directory)
 
     def run(self, task: wire.Task) -> wire.Ended:
-        program = self._argv[0]
+        program, relay = self._argv[0], self._relay
         try:
             pid = os.posix_spawnp(
-                program, self._argv, self._env, setsid=True, setsigdef=_DEFAULT_SIGNALS
-            )
+                program, self._argv, self._env, setsid=True, setsigdef=_DEFAULT_SIGNALS,
+                file_actions=relay.file_actions(self._streams.unredirected()),
+            )  # fmt: skip
         except (OSError, ValueError) as error:
             return self._not_started(program, error)
         usages = []
         while True:
-            reaped, status, usage = os.wait4(-1, 0)
+            reaped, status, usage = os.wait4(-1, os.WNOHANG)
+            if not reaped:
+                relay.wait()
+                continue
             usages.append(usage)
             if reaped == pid:
                 break
         at = time.monotonic_ns()
         if children.any_left():
-            usages += children.end_all(processes.GRACE)
+            usages += children.end_all(processes.GRACE, relay.wait)
+        relay.drain()
         code = os.waitstatus_to_exitcode(status)
         cpu_seconds = round(sum(usage.ru_utime + usage.ru_stime for usage in usages), 3)
         outcome, cause, message = ending(code, cpu_seconds, self._peak(usages))

@@ -14,6 +14,7 @@ from msgspec import Raw, json
 
 from jobledger.adapters.executors.local import processes, wire
 from jobledger.adapters.executors.local.runner import children, launch
+from jobledger.adapters.executors.local.runner.peak import Peak
 from jobledger.adapters.executors.local.runner.streams import Streams
 from jobledger.domain import strict_json
 from jobledger.domain.job.events import NO_RESULT, Cause, Outcome
@@ -30,6 +31,7 @@ class Functions:
         self._functions: dict[str, Callable[..., Any]] = {}
         self._pid = os.getpid()
         self._statm = os.open("/proc/self/statm", os.O_RDONLY)
+        self._peak = Peak()
         self._variables: dict[str, str] = {}
         #: When each of the user's modules was last changed, as of its import.
         self._sources: dict[str, tuple[str, int]] = {}
@@ -39,6 +41,7 @@ class Functions:
         # Byte code is keyed by whole seconds, and would hide an edit made within one.
         sys.dont_write_bytecode = True
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+        self._stdout, self._stderr = sys.stdout, sys.stderr
 
     def prepare(self, task: wire.Task) -> wire.Began:
         os.chdir(task.directory)
@@ -60,21 +63,22 @@ class Functions:
         return wire.Began(now, self._streams.generation, self._baseline, stdout, stderr)
 
     def run(self, task: wire.Task) -> wire.Ended:
-        cpu_before, peak_before = _usage()
+        cpu_before, faults_before = _usage()
         code, message, result = self._call(task)
         at = time.monotonic_ns()
         with suppress(ValueError, OSError, AttributeError):
-            sys.stdout.flush()
-            sys.stderr.flush()
+            self._stdout.flush()
+            self._stderr.flush()
         if os.getpid() != self._pid:
             os._exit(code)  # The function forked, and this is its child.
         children.libc.fflush(None)
         # Whatever started those children may still count on them, so it goes too.
-        is_last = children.any_left() or sys.stdout.closed or sys.stdout is not sys.__stdout__
+        is_last = children.any_left() or not self._has_its_streams()
         if is_last:
             children.end_all(grace=0.5)
-        cpu, peak = _usage()
-        grown = max(peak * 1024 - self._baseline, 0) if peak > peak_before else None
+        cpu, faults = _usage()
+        # Memory grows only by page faults, so most short jobs are spared the look at /proc.
+        grown = self._peak.take(self._baseline) if faults > faults_before else None
         if is_large := len(result) > _INLINE_RESULT:
             with open(self._streams.path("result"), "wb") as file:
                 file.write(result)
@@ -84,6 +88,13 @@ class Functions:
         outcome = Outcome(code, None, round(cpu - cpu_before, 3), grown, (), result)
         cause = Cause.EXIT_CODE if code else None
         return wire.Ended(at, outcome, cause, message, self._streams.finish(is_large), is_last)
+
+    def _has_its_streams(self) -> bool:
+        try:
+            are_own = sys.stdout is self._stdout and sys.stderr is self._stderr
+            return are_own and not (self._stdout.closed or self._stderr.closed)
+        except (AttributeError, ValueError):
+            return False
 
     def _call(self, task: wire.Task) -> tuple[int, str | None, Raw]:
         spec = task.spec
@@ -148,7 +159,7 @@ def _changed_at(path: str) -> int:
 
 def _usage() -> tuple[float, int]:
     own, others = getrusage(RUSAGE_SELF), getrusage(RUSAGE_CHILDREN)
-    return own[0] + own[1] + others[0] + others[1], own[2]
+    return own[0] + own[1] + others[0] + others[1], own.ru_minflt + own.ru_majflt
 
 
 def _storable(message: str) -> str:

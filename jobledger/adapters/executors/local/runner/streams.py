@@ -18,6 +18,10 @@ class Streams:
         self._redirected = False
         self._open()
 
+    def unredirected(self) -> list[int]:
+        """Those of stdout and stderr that go to the runner's own files."""
+        return [n for n in (1, 2) if not self._redirected or os.path.sameopenfile(n, self._own[n])]
+
     def path(self, name: str) -> str:
         return wire.output_path(self._prefix, self.generation, name)
 
