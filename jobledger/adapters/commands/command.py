@@ -59,6 +59,9 @@ class Command(click.Command):
         except KeyboardInterrupt as interrupt:
             warn(" ".join(["interrupted.", *getattr(interrupt, "__notes__", ())]))
             ctx.exit(130)
+        except UnicodeEncodeError as error:
+            warn(f"error: {error.object[:80]!r} is not valid UTF-8: rename it, or type it again")
+            ctx.exit(2)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             ctx.exit(141)

@@ -52,7 +52,7 @@ def _control(action: Action, done: str, help: str) -> Command:
 
 
 def _jobs(count: int) -> str:
-    return f"{count:,} job{'s' * (count != 1)}"
+    return terminal.plural(count, "job")
 
 
 def _confirm(what: str) -> None:
@@ -62,6 +62,7 @@ def _confirm(what: str) -> None:
         print(file=sys.stderr)
         raise BadInput(f"nothing was changed: to {what} without being asked, add --yes") from None
     if not is_sure:
+        terminal.warn("Nothing was changed.")
         sys.exit(1)
 
 

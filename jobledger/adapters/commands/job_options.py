@@ -13,6 +13,14 @@ from jobledger.domain.job.spec import Spec
 
 #: Given on the command line, these add to a file's. Any other replaces the file's.
 _ADDED = ("input_sandbox", "input_data", "outputs", "inherit_env", "secrets")
+#: The options that are not named as their fields are.
+_OPTIONS = {
+    "inputs": "input",
+    "outputs": "output",
+    "labels": "label",
+    "secrets": "secret",
+    "inherit_env": "env",
+}
 
 
 class JobsCommand(Command):
@@ -139,7 +147,9 @@ def _overrides(given: dict[str, Any]) -> dict[str, Any]:
     try:
         return JobSpec(**values).stored_fields()
     except ValidationError as invalid:
-        raise BadInput(f"--{describe(invalid.errors()[0]).replace('_', '-', 1)}") from None
+        field, colon, problem = describe(invalid.errors()[0]).partition(":")
+        option = _OPTIONS.get(field, field.replace("_", "-"))
+        raise BadInput(f"--{option}{colon}{problem}") from None
 
 
 def _overridden(spec: Spec, overrides: dict[str, Any]) -> Spec:

@@ -1,15 +1,20 @@
 """`list`."""
 
+from collections import deque
+from collections.abc import Iterator
 from datetime import datetime
-from itertools import islice
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
+from jobledger.adapters.client.client import Client
+from jobledger.adapters.client.filters import Filters
 from jobledger.adapters.client.times import to_datetime
 from jobledger.adapters.client.views import JobInfo
 from jobledger.adapters.commands import data, selection, terminal
 from jobledger.adapters.commands.command import command, open_ledger
+from jobledger.domain.job.state import Job
 from jobledger.domain.quantities import format_duration
 from jobledger.engine.messages import Summary
 
@@ -18,7 +23,7 @@ _PAGE = 25
 
 @command("list")
 @selection.filter_options
-@click.option("--limit", "-n", type=click.IntRange(1, 100_000), help="Show this many rows.")
+@click.option("--limit", "-n", type=click.IntRange(1, 100_000), help="Show only the newest N.")
 @data.csv_option
 def list_jobs(limit: int | None, as_json: bool, as_csv: bool, **given: Any) -> None:
     """List the newest jobs, with an array as one row.
@@ -26,9 +31,8 @@ def list_jobs(limit: int | None, as_json: bool, as_csv: bool, **given: Any) -> N
     With --json or --csv, every job is listed, oldest first, and each element is a row.
     """
     ledger, filters = open_ledger(), selection.filters(given)
-    if data.print_rows(
-        islice(ledger.jobs(**filters), limit), JobInfo.__struct_fields__, as_json, as_csv
-    ):
+    jobs = _newest(ledger, filters, limit) if limit else ledger.jobs(**filters)
+    if data.print_rows(jobs, JobInfo.__struct_fields__, as_json, as_csv):
         return None
     limit = limit or _PAGE
     found = ledger.port.newest(ledger.filter(**filters), limit + 1)
@@ -45,6 +49,17 @@ def list_jobs(limit: int | None, as_json: bool, as_csv: bool, **given: Any) -> N
         )
 
 
+def _newest(ledger: Client, filters: Filters, limit: int) -> Iterator[JobInfo]:
+    """The last `limit` jobs, which are all among the last `limit` numbers."""
+    wanted = ledger.filter(**filters)
+    numbers = tuple(summary.job.number for summary in ledger.port.newest(wanted, limit))
+    wanted = replace(wanted, numbers=numbers)
+    found: deque[Job] = deque(maxlen=limit)
+    while numbers and (page := ledger.port.page(wanted, found[-1].id if found else None)):
+        found.extend(page)
+    yield from map(JobInfo.of, found)
+
+
 def _row(summary: Summary, now: datetime) -> tuple[object, ...]:
     job = JobInfo.of(summary.job)
     ran = job.started_at and format_duration(
@@ -57,5 +72,5 @@ def _row(summary: Summary, now: datetime) -> tuple[object, ...]:
     elif job.cause:
         detail = f"{job.cause}: {job.message}"
     elif summary.job.unmet:
-        detail = f"waits for {summary.job.unmet} other job{'s' * (summary.job.unmet > 1)}"
+        detail = f"waits for {terminal.plural(summary.job.unmet, 'other job')}"
     return id, name, job.state, job.owner, job.site, job.submitted_at, ran, detail

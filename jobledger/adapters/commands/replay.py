@@ -36,9 +36,8 @@ def replay(
     print(f"Jobs: {terminal.counted(result.jobs) or 'none'}.")
     if result.differences:
         more = ", …" if result.differences > len(result.differing) else ""
-        print(
-            f"Mended the rows of {result.differences:,} jobs: {', '.join(result.differing)}{more}"
-        )
+        jobs = terminal.plural(result.differences, "job")
+        print(f"Mended the rows of {jobs}: {', '.join(result.differing)}{more}")
     elif rebuild:
         print("The tables agreed with the log.")
 

@@ -49,7 +49,8 @@ def wait(jobs: tuple[str, ...], timeout: str | None, as_json: bool, **given: Any
         if as_json:
             data.print_json(JobInfo.of(job))
         else:
-            print(job.id, job.state, *([terminal.printable(job.message)] if job.message else []))
+            note = f" ({terminal.printable(job.message)})" if job.message else ""
+            print(f"{job.id} {terminal.coloured(job.state)}{note}")
     sys.exit(int(any(job.state is not SUCCEEDED for job in ended)))
 
 
@@ -112,6 +113,10 @@ def outputs(
         for each in files:
             data.print_json({name: getattr(each, name) for name in File.__struct_fields__})
     elif not data.print_rows(files, File.__struct_fields__, False, as_csv):
+        if not files:
+            return terminal.warn(
+                f"Job {job} declared no outputs. For what it printed: jobledger logs {job}"
+            )
         rows = [(f.name, f.size if f.size is None else format_size(f.size), f.note) for f in files]
         terminal.table(("name", "size", "note"), rows)
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from jobledger.adapters.client.client import Client
 from jobledger.adapters.client.times import to_datetime
-from jobledger.adapters.commands import data, terminal
+from jobledger.adapters.commands import data, terminal, wording
 from jobledger.adapters.commands.command import Group, open_ledger
 from jobledger.domain.errors import NotFound
 from jobledger.domain.quantities import format_size
@@ -120,7 +120,7 @@ def _show(site: _SiteInfo, as_json: bool) -> None:
             "name": site.name,
             "state": site.state,
             "executor": site.executor,
-            "capacity": f"{site.cpus} CPUs, {format_size(site.memory_bytes)}, {site.gpus} GPUs",
+            "capacity": wording.capacity(site.cpus, site.memory_bytes, site.gpus),
             "owners": ", ".join(site.owners) or "nobody",
             "storage": site.storage,
         }

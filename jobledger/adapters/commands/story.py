@@ -92,7 +92,8 @@ def why(job: str, as_json: bool, **past: Any) -> None:
     explanation = open_ledger().why(job, **past)
     if as_json:
         return data.print_json(explanation)
-    print(f"Job {explanation.id} is {terminal.coloured(explanation.state)}.")
+    verb = {"succeeded": "has", "failed": "has", "cancelled": "was"}.get(explanation.state, "is")
+    print(f"Job {explanation.id} {verb} {terminal.coloured(explanation.state)}.")
     for reason in explanation.reasons:
         lines = reason.message.replace("\n", "\n    ")
         terminal.say(

@@ -74,6 +74,10 @@ def coloured(text: str, bold: bool = False) -> str:
     return click.style(text, fg=_COLOURS.get(text), bold=bold or None)
 
 
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def counted(counts: Mapping[Any, int]) -> str:
     return ", ".join(f"{count:,} {state}" for state, count in counts.items())
 
@@ -81,6 +85,7 @@ def counted(counts: Mapping[Any, int]) -> str:
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
-    from rich.cells import cell_len
+    from unicodedata import category, east_asian_width
 
-    return cell_len(text)
+    spacing = (char for char in text if category(char) not in ("Mn", "Me", "Cf"))
+    return sum(1 + (east_asian_width(char) in ("W", "F")) for char in spacing)

@@ -5,6 +5,7 @@ from typing import Any
 
 from jobledger.adapters.client.times import to_datetime
 from jobledger.adapters.client.views import EventInfo
+from jobledger.adapters.commands.terminal import plural
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.quantities import format_duration, format_size
 
@@ -16,11 +17,15 @@ def what_runs(spec: Spec) -> str:
     return f"{spec.function}({', '.join(filter(None, arguments))})"
 
 
+def capacity(cpus: int, memory: int, gpus: int) -> str:
+    return f"{plural(cpus, 'CPU')}, {format_size(memory)}, {plural(gpus, 'GPU')}"
+
+
 def spec_lines(spec: Spec) -> dict[str, object]:
     resources = [
-        f"{spec.cpus} CPU{'s' * (spec.cpus != 1)}",
+        plural(spec.cpus, "CPU"),
         spec.memory and format_size(spec.memory),
-        spec.gpus and f"{spec.gpus} GPU{'s' * (spec.gpus != 1)}",
+        spec.gpus and plural(spec.gpus, "GPU"),
         spec.walltime and format_duration(spec.walltime),
     ]
     lists = {

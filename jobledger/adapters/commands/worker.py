@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from jobledger.adapters.commands import data, terminal
+from jobledger.adapters.commands import data, terminal, wording
 from jobledger.adapters.commands.command import command, installation
 from jobledger.domain.errors import JobledgerError
-from jobledger.domain.quantities import format_size, parse_duration
+from jobledger.domain.quantities import parse_duration
 
 
 @command()
@@ -37,10 +37,8 @@ def worker(grace: str, until_idle: bool, detach: bool, as_json: bool, **offer: A
 
     def on_join() -> None:
         cpus, memory, gpus = working.capacity.cpus, working.capacity.memory, working.capacity.gpus
-        terminal.warn(
-            f"{working.id} works for site {offer['site']}, "
-            f"with {cpus} CPUs, {format_size(memory)} and {gpus} GPUs."
-        )
+        capacity = wording.capacity(cpus, memory, gpus)
+        terminal.warn(f"{working.id} works for site {offer['site']}, with {capacity}.")
         if has_joined is not None:
             log = os.path.join(place.home, "workers", f"{working.id}.log")
             terminal.warn(f"Its log is {log}. Stop it with: kill {os.getpid()}")
@@ -54,7 +52,11 @@ def worker(grace: str, until_idle: bool, detach: bool, as_json: bool, **offer: A
         working.run(until_idle, on_join)
     finally:
         if working.id:
-            terminal.warn(f"Attempts ended: {terminal.counted(working.ended) or 'none'}.")
+            ended = {
+                end if end == "succeeded" else f"by {end}": count
+                for end, count in working.ended.items()
+            }
+            terminal.warn(f"Attempts ended: {terminal.counted(ended) or 'none'}.")
     if as_json:
         data.print_json({"worker": working.id, "ended": dict(working.ended)})
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from jobledger.adapters.formats.reading import Format, Reading, Source
@@ -14,6 +15,9 @@ from jobledger.domain.job.spec import Origin, Spec
 _OUR_KEY = re.compile(r"""(?im)(?:^[ \t-]*|[{,]\s*)["']?(?:command|function|jobs)["']?\s*:""")
 _ANY_KEY = re.compile(r"""(?m)\A\s*[{\[]|^[\w"'$-]+[ \t]*:(?:\s|$)""")
 _TEMPLATE = re.compile(r"(?m)^[^#\n]*[:-]\s+(\{\{.*?\}\})\s*$")
+
+#: The fields that hold JSON data. Everywhere else, a scalar is text.
+_TYPED = ("args", "kwargs")
 
 #: Where a value is: the keys and indices that lead to it.
 Place = tuple[str | int, ...]
@@ -64,7 +68,7 @@ def _documents(source: Source) -> list[Any]:
         if found := _TEMPLATE.search(source.text):
             line = source.text.count("\n", 0, found.start(1)) + 1
             raise source.error(line, f"{found[1]} is an unfilled template: fill it in") from None
-        return yaml_tree.load(source, typed_under=("args", "kwargs"))
+        return yaml_tree.load(source, typed_under=_TYPED)
 
 
 def _jobs(source: Source, documents: list[Any]) -> Iterator[tuple[Place, Any]]:
@@ -92,14 +96,37 @@ def _spec(source: Source, place: Place, job: Any) -> Spec:
     if not {"command", "function"} & {key.lower() for key in job}:
         raise _error(source, place, "this is not a job: a job has a 'command' or a 'function'")
     try:
-        given = {key: value for key, value in job.items() if value is not None}
+        given = {
+            key: value if key in _TYPED else _as_text(value)
+            for key, value in job.items()
+            if value is not None
+        }
         spec = JobSpec.model_validate(given, context=FROM_FILE).to_spec()
+        encode(spec)  # An escape can stand for half of a character, which the log cannot hold.
+    except UnicodeEncodeError as error:
+        key = next((key for key in job if ascii(error.object)[1:-1] in ascii(job[key])), "")
+        problem = f"{key}: {error.object[:40]!a} is not Unicode text: write the character itself"
+        raise _error(source, (*place, key), problem) from None
     except ValidationError as invalid:
         first = invalid.errors()[0]
-        raise _error(source, (*place, *first["loc"]), describe(first)) from None
+        message = describe(first)
+        if first["type"] == "string_type":
+            message += ": put it in quotes"
+        raise _error(source, (*place, *first["loc"]), message) from None
     except BadInput as error:
         raise _error(source, (*place, "args"), str(error)) from None
     return replace(spec, origin=Origin("native", source.path))
+
+
+def _as_text(value: Any) -> Any:
+    """JSON's `true` as YAML's is read: a word, unless its field wants a truth value."""
+
+    def word(each: Any) -> Any:
+        return json.dumps(each) if isinstance(each, bool) else each
+
+    if isinstance(value, dict):
+        return {key: word(each) for key, each in value.items()}
+    return list(map(word, value)) if isinstance(value, list) else word(value)
 
 
 def _error(source: Source, place: Place, message: str) -> BadInput:

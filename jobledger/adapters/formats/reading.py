@@ -1,5 +1,6 @@
 """Read a job file, telling its format from its content."""
 
+import io
 import os
 from collections.abc import Callable
 from importlib.metadata import entry_points
@@ -56,8 +57,14 @@ def read_file(path: str | os.PathLike[str]) -> Reading:
 
 def load(path: str) -> Source:
     try:
-        with open(path, encoding="utf-8-sig") as file:
-            source = Source(path, file.read(MAX_FILE_BYTES + 1))
+        with open(path, "rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise BadInput(
+                f"{path}: a job file may be {MAX_FILE_BYTES >> 20} MiB at most; split it"
+            )
+        # Decoded whole, an error's offset is from the start of the file, and so gives its line.
+        source = Source(path, io.StringIO(data.decode("utf-8-sig"), newline=None).read())
     except OSError as error:
         raise BadInput(
             f"{path}: {error.strerror}. Name a job file, or put -- before a command"
@@ -65,8 +72,6 @@ def load(path: str) -> Source:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from None
-    if len(source.text) > MAX_FILE_BYTES:
-        raise source.error(None, f"a job file may be {MAX_FILE_BYTES >> 20} MiB at most; split it")
     if "\0" in source.text:
         line = source.text.count("\n", 0, source.text.index("\0")) + 1
         raise source.error(line, "a NUL byte: this is not UTF-8 text; save the file as UTF-8")

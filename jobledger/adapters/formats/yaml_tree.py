@@ -1,5 +1,6 @@
 """YAML as plain data, with scalars as they were written: `1.10` and `010` stay what they are."""
 
+import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -7,31 +8,51 @@ from jobledger.adapters.formats.reading import Source
 from jobledger.domain.errors import BadInput
 
 #: Aliases can make a small file stand for a huge one.
-_MOST_VALUES = 2_000_000
+_MOST_VALUES = 1_000_000
+_MOST_CHARACTERS = 32 << 20
 _MOST_BYTES = 2 << 20
 _DEEPEST = 50
 _TAG = "tag:yaml.org,2002:"
+_NO_COMMENTS = "remove the // comment; YAML's begin with #, and JSON has none"
+#: What breaks text that came from elsewhere, and is hard to tell from the parser's message.
+_PASTED = {
+    r"(?m)^[ \t]*// ": _NO_COMMENTS,
+    r"(?m)(^[ -]*|:)\xa0": "replace the no-break space with a plain one",
+    r"(?m)^```": "remove the ``` lines",
+}
 
 
 def load(source: Source, typed_under: Collection[str]) -> list[Any]:
     """Each document. Scalars are text or None, except below the keys `typed_under`."""
     yaml, documents = _compose(source)
-    count = 0
+    count = characters = 0
 
     def convert(node: Any, is_typed: bool, depth: int) -> Any:
-        nonlocal count
+        nonlocal count, characters
         count += 1
+        if node.id == "scalar":
+            characters += len(node.value)
+        elif node.id == "mapping":
+            characters += sum(len(key.value) for key, _ in node.value)
         line, tag = node.start_mark.line + 1, str(node.tag).removeprefix(_TAG)
-        if count > _MOST_VALUES or depth > _DEEPEST:
-            limits = f"{_MOST_VALUES:,} values or {_DEEPEST} levels"
-            raise source.error(line, f"with its aliases expanded, the file has over {limits}")
+        if count > _MOST_VALUES or characters > _MOST_CHARACTERS or depth > _DEEPEST:
+            limits = f"{_MOST_VALUES:,} values, {_MOST_CHARACTERS >> 20} MiB or {_DEEPEST} levels"
+            raise source.error(
+                line, f"with its aliases expanded, the file has over {limits}: use fewer aliases"
+            )
         if tag not in ("seq", "map", "str", "null", "int", "float", "bool", "timestamp", "value"):
             raise source.error(line, f"the tag {tag} is not read: remove it, or quote the value")
         if node.id == "sequence":
             return [convert(item, is_typed, depth + 1) for item in node.value]
         if node.id == "scalar":
+            if not node.style and node.value.startswith("// "):
+                raise source.error(line, _NO_COMMENTS)  # YAML would take it for a word.
             if is_typed and tag in ("int", "float", "bool"):
-                return yaml.constructor.construct_object(node)
+                try:
+                    return yaml.constructor.construct_object(node)
+                except (ValueError, LookupError):
+                    problem = f"{node.value[:40]!r} cannot be read as {tag}: quote it"
+                    raise source.error(line, problem) from None
             return None if tag == "null" else node.value
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
@@ -41,7 +62,9 @@ def load(source: Source, typed_under: Collection[str]) -> list[Any]:
                     f"{key.value!r} is given twice" if key.id == "scalar" else "a key is not text"
                 )
                 raise source.error(key.start_mark.line + 1, f"{problem}: mend or quote it")
-            found = convert(value, is_typed or key.value in typed_under, depth + 1)
+            # Elsewhere, as in `env` or `labels`, such a key is only a name.
+            holds_data = key.value in typed_under and value.id != "scalar"
+            found = convert(value, is_typed or holds_data, depth + 1)
             if str(key.tag) != f"{_TAG}merge":
                 own[key.value] = found
                 continue
@@ -89,7 +112,8 @@ def _compose(source: Source) -> tuple[Any, list[Any]]:
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
-        raise source.error(
-            mark and mark.line + 1,
-            f"this is not valid YAML or JSON ({problem}): check the indentation, commas and quotes",
-        ) from None
+        line, remedy = mark and mark.line + 1, "check the indentation, commas and quotes"
+        for pattern, advice in _PASTED.items():
+            if found := re.search(pattern, text):
+                line, remedy = text.count("\n", 0, found.start()) + 1, advice
+        raise source.error(line, f"this is not valid YAML or JSON ({problem}): {remedy}") from None
