@@ -1,10 +1,12 @@
 """What one job's start or end means for others: its array's parent, and its dependants."""
 
+from jobledger.domain.event import PRESENT
 from jobledger.domain.job import decisions
 from jobledger.domain.job import dependencies as rules
 from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.ids import WHOLE
 from jobledger.domain.job.state import Job
+from jobledger.engine import stories
 from jobledger.engine.changes import Changes, event_id
 from jobledger.engine.messages import CHUNK
 from jobledger.projections import arrays, dependencies, listing
@@ -48,8 +50,13 @@ def resume(changes: Changes) -> bool:
         job = changes.jobs[id]
         if job.ended_at is not None:
             changes.ended[id] = job
-        elif job.started_at is not None:
+        if job.started_at is not None:
             changes.started[id] = job
+        elif job.own_retries or job.infrastructure_retries:
+            # The attempt whose start was left for later may have failed since.
+            for step in stories.steps(changes.database, id, PRESENT):
+                if step.job.started_at is not None:
+                    changes.started[id] = step.job
     return bool(ids)
 
 

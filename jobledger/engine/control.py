@@ -24,6 +24,7 @@ _DECISIONS: dict[str, Callable[[Job, str | None, int], list[Fact]]] = {
     "release": decisions.release,
     "rerun": decisions.rerun,
 }
+_MOVES_FROM = {"hold": WAITING, "release": HELD}
 
 
 def control(database: Database, request: Control) -> list[Change]:
@@ -57,6 +58,10 @@ def control(database: Database, request: Control) -> list[Change]:
         each_page(JobFilter(numbers=(int(id),)))
         results.extend(run(partial(_parent, request, id, len(results) > before)))
     each_id(plain)
+    if request.action in _MOVES_FROM:
+        moved = (split_id(change.id) for change in results if change.changed)
+        for number in sorted({number for number, element in moved if element != WHOLE}):
+            run(partial(_follow, request, number))
     upkeep.finish(database)
     return results
 
@@ -118,11 +123,20 @@ def _reopen(changes: Changes, job: Job, spec: Spec, request: Control) -> list[Fa
     return blocked
 
 
+def _follow(request: Control, number: int, changes: Changes) -> None:
+    """Hold or release a parent along with the last of its elements, however they were chosen."""
+    changes.load([str(number)])
+    parent, before = changes.jobs[str(number)], _MOVES_FROM[request.action]
+    left = JobFilter(state=(before,), numbers=(number,))
+    if parent.state is before and not listing.page(changes.database, left, None, 1):
+        changes.record(parent, _DECISIONS[request.action](parent, request.reason, changes.now))
+
+
 def _parent(request: Control, id: str, any_element: bool, changes: Changes) -> list[Change]:
     """A parent follows its elements, and answers for them when the command applied to none."""
     changes.load([id])
     parent = changes.jobs[id]
-    if (request.action, parent.state) in (("hold", WAITING), ("release", HELD)):
+    if parent.state is _MOVES_FROM.get(request.action):
         changes.record(parent, _DECISIONS[request.action](parent, request.reason, changes.now))
     if any_element:
         return []

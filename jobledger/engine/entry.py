@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from jobledger.domain.job import decisions, dependencies
 from jobledger.domain.job.events import Submitted
-from jobledger.domain.job.ids import STREAM_PREFIX
+from jobledger.domain.job.ids import STREAM_PREFIX, split_id
 from jobledger.domain.job.spec import Dependency, Spec
 from jobledger.domain.job.state import Job
 from jobledger.engine.changes import Changes
@@ -12,8 +12,8 @@ from jobledger.projections import listing
 from jobledger.store import log
 from jobledger.store.database import Database
 
-#: Each dependency of a job, with the job that it is on.
-Others = list[tuple[Dependency, Job]]
+#: Each dependency of a job, with the job that it is on, if there is one.
+Others = list[tuple[Dependency, Job | None]]
 
 
 def submissions(database: Database, numbers: Iterable[int]) -> dict[int, Submitted]:
@@ -34,7 +34,11 @@ def others(changes: Changes, job: Job, spec: Spec) -> Others:
         namesakes = listing.unfinished_named(changes.database, job.owner, spec.name, job.number)
         wanted += [Dependency("afterany", other.id) for other in namesakes]
     changes.load(dependency.job for dependency in wanted)
-    return [(dependency, changes.jobs[dependency.job]) for dependency in dict.fromkeys(wanted)]
+    # The sanity check for this can be off. Counting only earlier jobs also rules out cycles.
+    return [
+        (each, changes.jobs.get(each.job) if split_id(each.job)[0] < job.number else None)
+        for each in dict.fromkeys(wanted)
+    ]
 
 
 def enter(changes: Changes, job: Job, spec: Spec, waits_for: Others) -> Job:

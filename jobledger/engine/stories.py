@@ -1,6 +1,7 @@
 """One job's story, read from the log, now or at a time in the past."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 from jobledger.domain.errors import NotFound
 from jobledger.domain.event import PRESENT, Cut
@@ -55,6 +56,11 @@ def element_counts(database: Database, job: Job, cut: Cut) -> dict[State, int] |
         return None
     if cut == PRESENT:
         return listing.count(database, JobFilter(numbers=(job.number,)))
-    streams = log.read_streams(database, f"{STREAM_PREFIX}{job.number}[")
+    return dict(Counter(element.state for element in elements(database, job, cut)))
+
+
+def elements(database: Database, parent: Job, cut: Cut) -> Iterator[Job]:
+    """An array's elements as they stood at the cut, folded from the log."""
+    streams = log.read_streams(database, f"{STREAM_PREFIX}{parent.number}[")
     kept = ([event for event in stream if cut.keeps(event)] for stream in streams)
-    return dict(Counter(jobs.fold(stream, job).state for stream in kept if stream))
+    return (jobs.fold(stream, parent) for stream in kept if stream)

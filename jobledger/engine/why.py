@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import chain
 
 from jobledger.domain import matching
 from jobledger.domain.event import PRESENT, Cut
@@ -76,7 +77,7 @@ def _failure(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason
         yield Reason("attempts", f"these attempts failed: {causes}")
     elif job.needs.never_twice and failed.cause.is_infrastructure:
         yield Reason("never-twice", "it may have run, and must never run twice")
-    if tail := _stderr_tail(database, tried[-1]):
+    if tried and (tail := _stderr_tail(database, tried[-1])):
         yield Reason("stderr", tail)
 
 
@@ -85,8 +86,7 @@ def _root(database: Database, story: list[Step], cut: Cut) -> str:
     while story[-1].job.state is FAILED:
         job = story[-1].job
         if job.array_size:
-            wanted = JobFilter(state=(FAILED,), numbers=(job.number,))
-            culprit = next((each.id for each in listing.page(database, wanted, None, 1)), None)
+            culprit = _failed_element(database, job, cut)
         else:
             dependency = _failed(story).dependency
             culprit = dependency.job if dependency else None
@@ -100,6 +100,17 @@ def _root(database: Database, story: list[Step], cut: Cut) -> str:
     if job.state is CANCELLED and not job.array_size:
         return f"it began with job {job.id}, cancelled {_by(story, events.Cancelled)}"
     return f"it began with job {job.id}, which is {job.state}"
+
+
+def _failed_element(database: Database, parent: Job, cut: Cut) -> str | None:
+    """One that is failed now is the quick guess; after a rerun, only the log knows."""
+    wanted = JobFilter(state=(FAILED,), numbers=(parent.number,))
+    guesses = (
+        stories.steps(database, each.id, cut)[-1].job
+        for each in listing.page(database, wanted, None, 1)
+    )
+    elements = chain(guesses, stories.elements(database, parent, cut))
+    return next((each.id for each in elements if each.state is FAILED), None)
 
 
 def _wait(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason]:

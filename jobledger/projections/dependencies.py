@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from jobledger.domain.event import Fact
 from jobledger.domain.job import events
+from jobledger.domain.job.ids import STREAM_PREFIX
 from jobledger.domain.job.spec import Dependency
 from jobledger.store.database import Database
 
@@ -47,6 +48,17 @@ def remove_jobs(database: Database, ids: Collection[str]) -> None:
         "DELETE FROM jobledger.dependencies WHERE job = ANY(string_to_array(%s, ' '))",
         [" ".join(ids)],
     )
+
+
+def remove_strays(database: Database) -> list[str]:
+    """Delete the edges of jobs that no stream stands behind, and give those jobs' ids."""
+    rows = database.rows(
+        """DELETE FROM jobledger.dependencies WHERE NOT EXISTS (
+               SELECT FROM jobledger.ledger_events
+               WHERE originator_id = %s || job AND originator_version = 1) RETURNING job""",
+        [STREAM_PREFIX],
+    )
+    return sorted({id for (id,) in rows})
 
 
 def waiting_for(

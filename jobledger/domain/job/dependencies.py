@@ -25,10 +25,13 @@ def is_met(dependency: Dependency, other: Job) -> bool | None:
             return False
 
 
-def block(others: Iterable[tuple[Dependency, Job]], now: int) -> list[Fact]:
+def block(others: Iterable[tuple[Dependency, Job | None]], now: int) -> list[Fact]:
     """What its dependencies do to a job that is entering the queue."""
     pending = []
     for dependency, other in others:
+        if other is None:
+            message = f"{dependency} can never be met: there was no job {dependency.job}"
+            return [Fact(now, events.Failed(events.Cause.DEPENDENCY, message))]
         met = is_met(dependency, other)
         if met is False:
             return [_unmeetable(dependency, other, now)]
