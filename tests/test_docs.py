@@ -1,0 +1,130 @@
+"""The manual's examples run, and its references are complete."""
+
+import doctest
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import jsonschema
+import pytest
+from ruamel.yaml import YAML
+
+from jobledger import Cause, EventInfo, JobInfo, JobSpec, State, read_file
+from jobledger.adapters.formats import native
+from jobledger.cli import main
+from jobledger.domain.policy.state import Policy
+from jobledger.domain.registry import EVENTS
+from jobledger.domain.sanity import CHECKS
+
+ROOT = Path(__file__).resolve().parents[1]
+DOCS, EXAMPLES = ROOT / "docs", ROOT / "examples"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", page.read_text())
+
+
+def shell(line):
+    path = f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+    done = subprocess.run(
+        ["sh", "-c", line],
+        env=os.environ | {"PATH": path},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert done.returncode == 0, f"{line}\n{done.stdout}"
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_a_pages_python_runs(page, db):
+    program = "\n".join(blocks(page, "python"))
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_the_quickstart_prints_what_it_shows(private_cli):
+    session = "".join(blocks(DOCS / "quickstart.md", "console"))
+    for step in re.split(r"(?m)^\$ ", session)[1:]:
+        line, _, shown = step.partition("\n")
+        printed = shell(line)
+        assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
+
+
+def test_the_readmes_commands_run(ledger, workdir):
+    (workdir / "fit.py").touch()
+    lines = "".join(blocks(ROOT / "README.md", "sh")).splitlines()
+    printed = [shell(line) for line in lines if line.startswith("jobledger ")]
+    assert printed[0] == "hello\n"
+    assert ledger.count() == ledger.count(state="succeeded") > 1
+
+
+@pytest.mark.parametrize(
+    ("line", "printed"),
+    [
+        ("jobledger run {}/sweep.yaml", "6 squared is 36"),
+        ("jobledger run --site local {}/hello.slurm && cat hello-1.out", "hello from hello"),
+        ("python {}/functions.py", "2262 primes"),
+    ],
+)
+def test_the_examples_run(db, line, printed):
+    assert printed in shell(line.format(f"'{EXAMPLES}'"))
+
+
+def test_the_yaml_shown_is_read_and_fits_the_schema(workdir):
+    for text in [*blocks(DOCS / "job-files.md", "yaml"), (EXAMPLES / "sweep.yaml").read_text()]:
+        (workdir / "job.yaml").write_text(text)
+        assert read_file("job.yaml").specs
+        jsonschema.validate(YAML(typ="safe").load(text), native.schema())
+
+
+def test_the_published_schema_is_current(workdir):
+    published = (DOCS / "job.schema.json").read_text()
+    assert published == shell("jobledger schema"), "jobledger schema > docs/job.schema.json"
+
+
+def test_every_event_is_described_with_its_fields():
+    rows = re.findall(r"(?m)^\| `(\w+\.[\w-]+)` \|([^|]*)\|", (DOCS / "events.md").read_text())
+    described = {name: tuple(fields.strip(" `").split()) for name, fields in rows}
+    assert described == {name: kind.__struct_fields__ for name, kind in EVENTS.items()}
+
+
+def command_names():
+    for name in main.list_commands(None):
+        command = main.get_command(None, name)
+        is_group = isinstance(command, click.Group)
+        yield from (f"{name} {each}" for each in command.commands) if is_group else [name]
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("commands.md", [*command_names(), " ".join(JobInfo.__struct_fields__)]),
+        ("events.md", EventInfo.__struct_fields__),
+        ("job-files.md", JobSpec.model_fields),
+        ("running-jobs.md", [*Policy.__struct_fields__, *CHECKS, *Cause]),
+    ],
+)
+def test_a_reference_names_everything(page, names):
+    text = (DOCS / page).read_text()
+    assert [name for name in names if not re.search(f"`{name}[` ]", text)] == []
+
+
+def test_the_diagram_has_every_state():
+    [diagram] = blocks(DOCS / "architecture.md", "mermaid")
+    assert set(re.findall(r"--> (\w+)", diagram)) == set(State)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
