@@ -1,0 +1,174 @@
+"""Stored events are for ever: `golden/` holds the bytes of each type and version, as stored.
+
+To write the file of a new type or version, add a sample below and run
+
+    UPDATE_GOLDEN=1 pytest tests/store/test_codec.py
+
+That rewrites only the newest version of each type. A released file must never change.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from msgspec import Raw
+
+from jobledger.domain.errors import Refused
+from jobledger.domain.event import Fact
+from jobledger.domain.job import events as job
+from jobledger.domain.job.events import Cause, File, Outcome, Problem
+from jobledger.domain.job.spec import Array, Dependency, Origin, Script, Spec
+from jobledger.domain.ledger import Context, LedgerCreated
+from jobledger.domain.matching import Resources
+from jobledger.domain.policy.events import PolicyChanged
+from jobledger.domain.registry import EVENTS, UPCASTERS
+from jobledger.domain.site import events as site
+from jobledger.domain.worker import WorkerJoined, WorkerLeft
+from jobledger.store import codec, log
+from jobledger.store.database import Database
+
+GOLDEN = Path(__file__).parent / "golden"
+#: The database stamps an event with no earlier a time than it occurred at, so this fixes both.
+AT = 4_102_444_800_000_000
+ACTOR = "alice"
+
+DIGEST = "ab" * 32
+AFTER = Dependency("afterok", "41[7]")
+CAPACITY = Resources(8, 1 << 34, 1)
+OUTCOME = Outcome(1, 9, 1.5, 4096, (File("output", "a.txt", 3, DIGEST, "cut"),), Raw(b'{"n":1}'))
+SCRIPT = Script(
+    dialect="slurm", digest=DIGEST, name="run.sh", torque=True, cpus=4, nodes=2, tasks=2,
+    cpus_per_task=2, join="stdout", left_at_home=("stderr",), append=True, umask=0o22,
+    signal="USR1", signal_lead=60, signal_target="script",
+)  # fmt: skip
+SPEC = Spec(
+    function="m:f", args=Raw(b"[1]"), kwargs=Raw(b'{"k":2}'), command=("echo", "é\n"),
+    script=SCRIPT, name="fit", cpus=4, memory=1024, gpus=1, walltime=1.5, sites=("local",),
+    banned_sites=("far",), array=Array(((1, 9, 2),), 2), after=(AFTER,), singleton=True,
+    priority=5, start_after=AT, hold=True, retries=2, never_twice=True, input_sandbox=("in",),
+    input_data=("/vo/in",), outputs=("out",), output_data=("/vo/out",), chdir="/data",
+    fresh_directory=True, env={"A": "1"}, inherit_env=("B",), secrets=("C",), stdin="i",
+    stdout="o", stderr="e", owner="ann", group="lab", setup="test", vo="vo", type="user",
+    account="grant", project="p", queue="short", labels={"k": "v"},
+    origin=Origin("slurm", "run.sh", ("--qos=low",)),
+)  # fmt: skip
+SAMPLES = {
+    event.TYPE: Fact(AT, event, 2 if event.TYPE.startswith("job.") else None, "command-1")
+    for event in (
+        job.Submitted(SPEC, "ann", "lab", DIGEST[:20], "nightly", 3),
+        job.SanityPassed(("description", "identity")),
+        job.SandboxAssigned((f"SB:{DIGEST}",)),
+        job.Held("not yet"),
+        job.Released("now"),
+        job.Blocked((AFTER,)),
+        job.DependencyMet(AFTER),
+        job.Matched("local", "worker-1"),
+        job.Returned("stopping"),
+        job.Started(),
+        job.Stalled(AT),
+        job.Revived(),
+        job.Succeeded(OUTCOME),
+        job.AttemptFailed(Cause.NODE, "node down", AT, OUTCOME),
+        job.Failed(Cause.EXIT_CODE, "exit 1", OUTCOME, (Problem("identity", "no group"),), AFTER),
+        job.Cancelled("not needed"),
+        job.Rerun("mended"),
+        job.ReportRefused("ended", "job is cancelled", Cause.SIGNAL, OUTCOME),
+        job.ArrayFilled(),
+        job.ArrayStarted(),
+        job.ArrayEnded(3, 2, 1),
+        site.SiteAdded("local", CAPACITY, ("ann",), "/storage"),
+        site.OwnersChanged(("bob",), ("ann",)),
+        site.StorageChanged("/storage"),
+        PolicyChanged({"retries": 1, "checks_off": ["identity"]}),
+        WorkerJoined("local", "ann", "node1", 4242, CAPACITY, (42,)),
+        WorkerLeft("stopped"),
+        LedgerCreated("0f8fad5b-d9cb-469f-a165-70867728950e", "jobledger"),
+        Context("ann", "lab", "login1", "/home/ann", {"PATH": "/bin"}, "/home/ann/code"),
+    )
+}
+
+
+def newest(type):
+    return len(UPCASTERS.get(type, ())) + 1
+
+
+def golden(type, version):
+    return GOLDEN / f"{type}.v{version}.json"
+
+
+def read(type, version):
+    return codec.decode(1, "stream", 1, type, golden(type, version).read_bytes().rstrip(b"\n"))
+
+
+VERSIONS = [(type, version + 1) for type in EVENTS for version in range(newest(type))]
+
+
+@pytest.fixture(scope="module")
+def stored(server):
+    """The bytes that a real append stores for each sample."""
+    server.execute(f"DROP ROLE IF EXISTS {ACTOR}")
+    server.execute(f"CREATE ROLE {ACTOR} LOGIN SUPERUSER")
+    url = server.create()
+    database = Database(re.sub("user=[^&]*", f"user={ACTOR}", url))
+    database.set_up(lambda: None)
+    batch = log.Batch()
+    for type, fact in SAMPLES.items():
+        batch.add(type, 1, fact)
+    log.append(database, batch)
+    states = dict(database.rows("SELECT topic, state FROM jobledger.ledger_events"))
+    database.close()
+    server.drop(url)
+    server.execute(f"DROP ROLE {ACTOR}")
+    if os.environ.get("UPDATE_GOLDEN"):
+        for type, state in states.items():
+            golden(type, newest(type)).write_bytes(state + b"\n")
+    return states
+
+
+@pytest.mark.parametrize("type", EVENTS)
+def test_an_event_is_stored_as_its_golden_bytes_and_read_back_whole(type, stored):
+    assert stored[type] + b"\n" == golden(type, newest(type)).read_bytes()
+    event = read(type, newest(type))
+    assert (event.fact, event.recorded_at, event.actor) == (SAMPLES[type], AT, ACTOR)
+    assert codec.encode([event.fact]) == codec.encode([SAMPLES[type]])
+
+
+def test_every_version_of_every_type_has_a_golden_file_that_can_be_read():
+    assert set(GOLDEN.iterdir()) == {golden(*each) for each in VERSIONS}
+    for type, version in VERSIONS:
+        assert isinstance(read(type, version).fact.data, EVENTS[type])
+
+
+def test_an_unknown_type_asks_for_an_upgrade():
+    with pytest.raises(Refused, match="upgrade"):
+        codec.decode(1, "job-1", 1, "job.teleported", golden("job.held", 1).read_bytes())
+
+
+# The registry is fixed once a process has begun, so a later release needs a process of its own.
+LATER_RELEASE = """
+from jobledger.domain.registry import UPCASTERS
+
+UPCASTERS["job.held"] = [
+    lambda old: {"words": old["reason"].split()},
+    lambda old: {"reason": "-".join(old["words"])},
+]
+
+from jobledger import Ledger
+
+with Ledger.open() as ledger:
+    ledger.hold(2, reason="written later")
+    print(ledger.job(1).message, ledger.job(2).message, sep=",")
+"""
+
+
+def test_old_events_are_upcast_on_reading_and_newer_ones_ask_for_an_upgrade(ledger, sql):
+    ledger.submit_many([Spec(command=("true",))] * 2)
+    ledger.hold(1, reason="written earlier")
+    done = subprocess.run([sys.executable, "-c", LATER_RELEASE], capture_output=True, text=True)
+    assert done.stdout == "written-earlier,written later\n", done.stderr
+    assert ledger.job(1).message == "written earlier"
+    with pytest.raises(Refused, match=r"job\.held version 3.*upgrade"):
+        ledger.job(2)
