@@ -1,11 +1,16 @@
 """What goes into an attempt's directory, and what is kept of it."""
 
+import io
 import os
 import random
 import subprocess
+import tarfile
 from pathlib import Path
 
+import pytest
+
 from jobledger import JobSpec
+from jobledger.adapters.client import context
 from tests.adapters.executors.probe import Probe
 
 
@@ -129,3 +134,19 @@ def test_the_last_words_of_a_straggler_are_kept(ledger, run):
     )
     [id] = run({"command": "sh straggler.sh & until [ -e ready ]; do sleep 0.01; done"})
     assert ledger.logs(id) == bytes(200_000)
+
+
+@pytest.mark.parametrize("kind", ["parent", "absolute", "link"])
+def test_a_sandbox_cannot_reach_outside_its_directory(ledger, run, workdir, kind):
+    names = {"parent": "../outside", "absolute": str(workdir / "outside"), "link": "link"}
+    member, archive = tarfile.TarInfo(names[kind]), io.BytesIO()
+    if kind == "link":
+        member.type, member.linkname = tarfile.SYMTYPE, str(workdir)
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        tar.addfile(member)
+    archive.seek(0)
+    sandbox = ledger.port.put_sandbox(context.identity()[0], archive)
+    [id] = run({"command": "true", "inputs": sandbox})
+    assert ledger.job(id).cause == "staging"
+    assert names[kind] in ledger.job(id).message
+    assert not Path("outside").exists()

@@ -35,7 +35,7 @@ def stage(port: Port, order: Order, scratch: str, storage: str | None) -> None:
             archive.writelines(port.read_file(sandbox))
             archive.seek(0)
             with tarfile.open(fileobj=archive) as tar:
-                tar.extractall(work, filter="data")
+                _unpack(tar, work)
     for lfn in sanity.lfns([*spec.input_data, *filter(sanity.is_lfn, spec.input_sandbox)]):
         source = in_storage(storage, lfn)
         if not os.path.isfile(source):
@@ -43,6 +43,19 @@ def stage(port: Port, order: Order, scratch: str, storage: str | None) -> None:
         if os.path.lexists(target := f"{work}/{os.path.basename(lfn)}"):
             raise Refused(f"two inputs have the name {os.path.basename(lfn)}")
         shutil.copy(source, target)
+
+
+def _unpack(tar: tarfile.TarFile, work: str) -> None:
+    """Debian 12's Python has no extraction filters, and a sandbox needs no links or owners."""
+    for member in tar:
+        target = os.path.normpath(os.path.join(work, member.name))
+        if not f"{target}/".startswith(f"{work}/") or not (member.isfile() or member.isdir()):
+            raise Refused(f"the sandbox's {member.name!r} is not a file or directory inside it")
+        os.makedirs(target if member.isdir() else os.path.dirname(target), exist_ok=True)
+        if content := tar.extractfile(member):
+            with open(target, "wb") as file:
+                shutil.copyfileobj(content, file)
+            os.chmod(target, 0o755 if member.mode & 0o100 else 0o644)
 
 
 def in_storage(storage: str | None, lfn: str) -> str:
