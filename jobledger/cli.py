@@ -30,7 +30,15 @@ COMMANDS = {
         "history": ("story", "Show every event of a job."),
         "why": ("story", "Say why a job waits, or why it failed."),
         "audit": ("audit", "Show events across all jobs, sites and workers."),
+        "usage": ("usage", "Sum up hours, waits and failures by owner, month and more."),
+    },
+    "Replay": {
         "replay": ("replay", "Fold the log again, or rebuild the tables from it."),
+        "import": ("importing", "Import the history of a PBS or Slurm cluster."),
+        "checkpoint": ("proof", "Print a signed hash of the log, to keep elsewhere."),
+        "verify": ("proof", "Check that the log is whole and has not been changed."),
+        "export": ("transfer", "Write the whole ledger to a file."),
+        "restore": ("transfer", "Fill an empty database from an export."),
     },
     "Manage": {
         "site": ("site", "See sites, and choose whose jobs they run."),

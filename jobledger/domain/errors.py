@@ -15,6 +15,10 @@ class NotFound(Refused):
     """There is no such job, site, attempt or file."""
 
 
+class NotYet(NotFound):
+    """It exists, but did not at the point in the past that was asked about."""
+
+
 class BadInput(JobledgerError, ValueError):
     """A value or a file cannot be read."""
 

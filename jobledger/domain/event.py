@@ -9,9 +9,15 @@ class Event(Struct, frozen=True, omit_defaults=True, gc=False):
     """An event's payload. `TYPE` is the name that the log stores, for ever."""
 
     TYPE: ClassVar[str]
+    #: It says something about the record and not about the world, so it holds as of any time.
+    IS_TIMELESS: ClassVar[bool] = False
 
 
-class Fact(Struct, omit_defaults=True, gc=False):
+#: The envelope is in every event, so its keys are stored short.
+STORED_KEYS = {"recorded_at": "recorded", "occurred_at": "occurred", "caused_by": "by"}
+
+
+class Fact(Struct, omit_defaults=True, gc=False, rename=STORED_KEYS):
     """An event as a decision makes it, before the log gives it a place."""
 
     occurred_at: int
@@ -41,7 +47,11 @@ class Cut(Struct, frozen=True, omit_defaults=True):
 
     def keeps(self, event: Recorded) -> bool:
         return (
-            (self.as_of is None or event.fact.occurred_at <= self.as_of)
+            (
+                self.as_of is None
+                or event.fact.occurred_at <= self.as_of
+                or event.fact.data.IS_TIMELESS
+            )
             and (self.known_at is None or event.recorded_at <= self.known_at)
             and (self.position is None or event.position <= self.position)
         )

@@ -60,7 +60,9 @@ def exclusion(job: Job, site: "Site") -> str | None:
         return f"it asks for {' or '.join(needs.sites)}"
     if site.name in needs.banned_sites:
         return "it bans that site"
-    if not site.allows(job.owner):
+    if site.executor is None:
+        return "the site only holds imported history"
+    if not site.allows(str(job.owner)):
         return (
             f"the site does not run {job.owner}'s jobs "
             f"(jobledger site set {site.name} --allow-owner {job.owner})"

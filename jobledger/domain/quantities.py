@@ -2,6 +2,7 @@
 
 import math
 import re
+from datetime import UTC, datetime
 from fractions import Fraction
 
 from jobledger.domain.errors import BadInput
@@ -54,6 +55,10 @@ def format_size(size: int) -> str:
     """A size for people to read, to three or four figures."""
     power = min(max(size.bit_length() - 1, 0) // 10, 5)
     return f"{size / 1024**power:.4g} {['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'][power]}"
+
+
+def format_time(at: int) -> str:
+    return datetime.fromtimestamp(at // SECOND, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
 
 
 def format_duration(seconds: float) -> str:

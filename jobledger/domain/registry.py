@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from jobledger.domain import ledger, worker
+from jobledger.domain import imports, ledger, worker
 from jobledger.domain.event import Event
 from jobledger.domain.job import events as job
 from jobledger.domain.policy import events as policy
@@ -11,7 +11,7 @@ from jobledger.domain.site import events as site
 
 EVENTS: dict[str, type[Event]] = {
     kind.TYPE: kind
-    for module in (job, site, policy, worker, ledger)
+    for module in (job, site, policy, worker, ledger, imports)
     for kind in vars(module).values()
     if isinstance(kind, type) and issubclass(kind, Event) and kind is not Event
 }

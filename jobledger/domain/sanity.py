@@ -149,7 +149,7 @@ def _rarer_problems(spec: Spec, world: World) -> Iterator[str]:
         yield f"there is no site {' or '.join(sites)}: choose one of `site list` with --site"
     for dependency in spec.after:
         if not world.has_job(dependency.job):
-            yield f"{dependency} names a job that does not exist"
+            yield f"{dependency} names a job that does not exist, or that is only observed"
 
 
 def input_data(job: Candidate) -> list[str] | None:

@@ -53,7 +53,7 @@ def orders(
     private = environments.get(database, inheriting) if inheriting else {}
     return [
         Order(
-            job.id, job.attempt, job.owner, job.shape, job.needs,
+            job.id, job.attempt, str(job.owner), job.shape, job.needs,
             entry.spec_of(first := firsts[job.number]), digest := str(first.context),
             context(digest), job.sandboxes, private.get(job.number),
         )

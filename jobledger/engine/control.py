@@ -83,7 +83,11 @@ def _apply(request: Control, ids: Sequence[str], changes: Changes) -> list[Chang
     specs: dict[int, Spec] = {}
     if request.action == "rerun":
         firsts = entry.submissions(changes.database, {split_id(id)[0] for id in ids})
-        specs = {number: entry.spec_of(first) for number, first in firsts.items()}
+        specs = {
+            n: first.spec
+            for n, first in firsts.items()
+            if isinstance(first, events.Submitted) and first.spec
+        }
     results = []
     for id in ids:
         job = changes.jobs.get(id)
@@ -91,6 +95,7 @@ def _apply(request: Control, ids: Sequence[str], changes: Changes) -> list[Chang
             results.append(Change(id, None, False, f"there is no job {id}"))
             continue
         try:
+            decisions.require_managed(job)
             facts = decision(job, request.reason, changes.now)
             if request.action == "rerun":
                 facts += _reopen(changes, job, specs[job.number], request)

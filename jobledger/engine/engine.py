@@ -4,6 +4,7 @@ Use cases load when they are first called, so that `list` does not pay for `subm
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from jobledger.domain.event import PRESENT, Cut, Recorded
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
     from jobledger.domain.policy.state import Policy
     from jobledger.domain.sanity import Check
     from jobledger.domain.site.state import Site
+    from jobledger.engine.past.port import PastPort
     from jobledger.engine.port import Watch
+    from jobledger.engine.proof.port import ProofPort
     from jobledger.engine.submit import Submitter
     from jobledger.engine.workers import Shift
 
@@ -62,6 +65,18 @@ class Engine:
             name, user, capacity, storage, _ = self._surroundings
             set_up(self._database, name, user, capacity(), storage)
         return self._database
+
+    @cached_property
+    def proof(self) -> "ProofPort":
+        from jobledger.engine.proof.service import ProofService
+
+        return ProofService(self._database, self.set_up)
+
+    @cached_property
+    def past(self) -> "PastPort":
+        from jobledger.engine.past.service import PastService
+
+        return PastService(self._database, self.set_up)
 
     def submit(self, submission: m.Submission) -> list[Job]:
         if self._submitter is None:
@@ -121,6 +136,9 @@ class Engine:
 
     def detail(self, id: str, cut: Cut) -> m.Detail:
         return stories.detail(self._database, id, cut)
+
+    def resolve(self, site: str, native_id: str) -> str:
+        return stories.resolve(self._database, site, native_id)
 
     def steps(self, id: str, cut: Cut) -> list[m.Step]:
         return stories.steps(self._database, id, cut)

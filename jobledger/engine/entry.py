@@ -31,7 +31,9 @@ def others(changes: Changes, job: Job, spec: Spec) -> Others:
     wanted = list(spec.after)
     if spec.singleton and spec.name:
         changes.save_rows()
-        namesakes = listing.unfinished_named(changes.database, job.owner, spec.name, job.number)
+        namesakes = listing.unfinished_named(
+            changes.database, str(job.owner), spec.name, job.number
+        )
         wanted += [Dependency("afterany", other.id) for other in namesakes]
     changes.load(dependency.job for dependency in wanted)
     # The sanity check for this can be off. Counting only earlier jobs also rules out cycles.

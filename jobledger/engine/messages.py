@@ -146,8 +146,9 @@ class Summary(Struct, frozen=True):
 
 class Detail(Struct, frozen=True):
     job: Job
-    spec: Spec
-    context: Context
+    #: An observed job has neither of these two.
+    spec: Spec | None
+    context: Context | None
     attempts: list[Attempt]
     counts: dict[State, int] | None = None
 

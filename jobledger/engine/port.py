@@ -1,7 +1,7 @@
 """The one way in which the command line, the Python API and workers reach a ledger."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import IO, Any, Protocol
+from typing import IO, TYPE_CHECKING, Any, Protocol
 
 from jobledger.domain.event import Cut, Recorded
 from jobledger.domain.job.filter import JobFilter
@@ -10,6 +10,10 @@ from jobledger.domain.policy.state import Policy
 from jobledger.domain.site.state import Site
 from jobledger.domain.worker import WorkerJoined
 from jobledger.engine import messages as m
+
+if TYPE_CHECKING:
+    from jobledger.engine.past.port import PastPort
+    from jobledger.engine.proof.port import ProofPort
 
 
 class Watch(Protocol):
@@ -22,6 +26,10 @@ class Watch(Protocol):
 class Port(Protocol):
     """One thread's way in. Any call can raise `Unreachable`, and the next one reconnects."""
 
+    @property
+    def proof(self) -> "ProofPort": ...
+    @property
+    def past(self) -> "PastPort": ...
     def another(self) -> "Port": ...
     def close(self) -> None: ...
     def now(self) -> int: ...
@@ -47,6 +55,7 @@ class Port(Protocol):
     def newest(self, wanted: JobFilter, limit: int) -> list[m.Summary]: ...
     def count(self, wanted: JobFilter) -> dict[State, int]: ...
     def detail(self, id: str, cut: Cut) -> m.Detail: ...
+    def resolve(self, site: str, native_id: str) -> str: ...
     def steps(self, id: str, cut: Cut) -> list[m.Step]: ...
     def why(self, id: str, cut: Cut) -> m.Explanation: ...
     def head(self) -> int:

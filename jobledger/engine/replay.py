@@ -45,7 +45,7 @@ class _Fold:
             if job.array_size:
                 parents = {n: p for n, p in parents.items() if job.id.startswith(p.id)}
                 parents[job.number] = job
-            else:
+            elif job.source != "retracted":
                 self._states[job.state] += 1
             yield job, _edges(job, stream) if job.unmet else []
 
@@ -67,15 +67,16 @@ def rebuild(database: Database) -> Replay:
     Each chunk is mended in a transaction of its own, so stopping at any point harms nothing.
     """
     fold, run = _Fold(database, PRESENT), partial(decide, database, command_id("rebuild"))
-    named: list[str] = []
-    differences = 0
+    # Strays go first, since one may hold the key of a real job.
+    strays = [job_id(*key) for key in jobs.remove_strays(database)]
+    named, differences = strays[:_MOST_NAMED], len(strays)
     folded = iter(fold)
     while chunk := list(islice(folded, CHUNK)):
         if suspects := _wrong(database, chunk):
             mended = run(partial(_mend, suspects))
             differences += len(mended)
             named = (named + mended)[:_MOST_NAMED]
-    strays = [job_id(*key) for key in jobs.remove_strays(database)]
+    strays = dependencies.remove_strays(database)
     return fold.result((named + strays)[:_MOST_NAMED], differences + len(strays))
 
 

@@ -3,14 +3,15 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from jobledger.domain.errors import NotFound
-from jobledger.domain.event import PRESENT, Cut
-from jobledger.domain.job.attempts import attempts
-from jobledger.domain.job.events import Submitted
+from jobledger.domain.errors import NotFound, NotYet, Refused
+from jobledger.domain.event import PRESENT, Cut, Recorded
+from jobledger.domain.job import observed
+from jobledger.domain.job.events import Retracted, Submitted
 from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.ids import STREAM_PREFIX, WHOLE, split_id
 from jobledger.domain.job.state import Job, State
 from jobledger.domain.ledger import CONTEXT_PREFIX, Context
+from jobledger.domain.quantities import format_time
 from jobledger.engine.messages import Detail, Step
 from jobledger.projections import jobs, listing
 from jobledger.store import log
@@ -24,15 +25,43 @@ def steps(database: Database, id: str, cut: Cut) -> list[Step]:
         raise NotFound(f"there is no job {id}")
     kept = [event for event in stream if cut.keeps(event)]
     if not kept:
-        raise NotFound(f"job {id} did not exist yet at that point")
+        raise NotYet(f"job {id} did not exist yet at that point")
     number, element = split_id(id)
     parent = None if element == WHOLE else steps(database, str(number), PRESENT)[-1].job
-    return [Step(*pair) for pair in zip(kept, jobs.steps(kept, parent), strict=True)]
+    story = [Step(*pair) for pair in zip(kept, jobs.steps(kept, parent), strict=True)]
+    if story[-1].job.source == "retracted" and cut != PRESENT and not _is_voided(kept):
+        raise NotYet(f"job {id} did not exist yet at that point")
+    return story
+
+
+def _is_voided(stream: list[Recorded]) -> bool:
+    return isinstance(stream[-1].fact.data, Retracted)
+
+
+def resolve(database: Database, site: str, native_id: str) -> str:
+    """The one job that a scheduler's id stands for."""
+    names = {native_id, native_id.partition(".")[0]}
+    found = listing.observed(database, [observed.key(site, name) for name in names])
+    found = sorted((job for job in found if job.source == "observed"), key=lambda job: job.number)
+    if not found:
+        raise NotFound(f"site {site!r} has no job {native_id}")
+    if len(found) > 1:
+        candidates = ", ".join(
+            f"{job.id} (of {job.owner}, {format_time(job.ready_at)})" for job in found
+        )
+        raise Refused(
+            f"site {site} has used the id {native_id} more than once: name one of {candidates}"
+        )
+    return found[0].id
 
 
 def detail(database: Database, id: str, cut: Cut) -> Detail:
     story = steps(database, id, cut)
-    job = story[-1].job
+    job, attempts = story[-1].job, jobs.attempts_of([step.event for step in story])
+    if job.source == "retracted":
+        raise NotFound(f"job {id} was imported and then retracted: see `jobledger history {id}`")
+    if job.source:
+        return Detail(job, None, None, attempts)
     whole = story if job.element == WHOLE else steps(database, str(job.number), PRESENT)
     submitted = whole[0].event.fact.data
     assert isinstance(submitted, Submitted) and submitted.spec and submitted.context
@@ -40,7 +69,7 @@ def detail(database: Database, id: str, cut: Cut) -> Detail:
         job,
         submitted.spec,
         context(database, submitted.context),
-        attempts(step.event.fact for step in story),
+        attempts,
         element_counts(database, job, cut),
     )
 

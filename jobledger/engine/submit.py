@@ -161,10 +161,10 @@ def _under_key(
     by_place = {(job.owner, job.key_index): job for job in found}
     originals = entry.submissions(changes.database, (job.number for job in found))
     earlier = []
-    for each in checked:
+    for each, given in zip(checked, submission.specs, strict=True):
         job = by_place.get((str(each.submitted.owner), each.submitted.key_index))
         if job is not None and (
-            originals[job.number].spec != each.submitted.spec
+            not _is_same(entry.spec_of(originals[job.number]), entry.spec_of(each.submitted), given)
             or (job.sandboxes or ()) != (() if each.problems else each.sandboxes)
         ):
             raise Refused(
@@ -173,3 +173,8 @@ def _under_key(
             )
         earlier.append(job)
     return earlier
+
+
+def _is_same(stored: Spec, checked: Spec, given: Spec) -> bool:
+    """A site that came from the policy is no part of what the submitter asked for."""
+    return stored == (checked if given.sites else replace(checked, sites=stored.sites))

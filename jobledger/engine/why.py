@@ -1,7 +1,6 @@
 """Why a job waits, or why it failed."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from itertools import chain
 
 from jobledger.domain import matching
@@ -10,9 +9,9 @@ from jobledger.domain.job import events
 from jobledger.domain.job.attempts import Attempt, attempts
 from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.state import CANCELLED, FAILED, HELD, STALLED, WAITING, Job, State
-from jobledger.domain.quantities import SECOND, format_duration
+from jobledger.domain.quantities import SECOND, format_duration, format_time
 from jobledger.domain.worker import WorkerJoined
-from jobledger.engine import rescue, stories
+from jobledger.engine import rescue, stories, why_observed
 from jobledger.engine.messages import Explanation, Reason, Step
 from jobledger.projections import dependencies, listing, queue, settings
 from jobledger.store import blobs
@@ -28,7 +27,9 @@ def why(database: Database, id: str, cut: Cut) -> Explanation:
 
 def _reasons(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason]:
     job = story[-1].job
-    if job.array_size:
+    if job.source:
+        yield from why_observed.reasons([step.event for step in story], job)
+    elif job.array_size:
         yield from _array(database, job, cut)
     elif job.state is FAILED:
         yield from _failure(database, story, cut)
@@ -37,7 +38,7 @@ def _reasons(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason
     elif job.state is CANCELLED:
         yield Reason("cancelled", f"cancelled {_by(story, events.Cancelled)}")
     elif job.ended_at is not None:
-        yield Reason("succeeded", f"attempt {job.attempt} succeeded at {_time(job.ended_at)}")
+        yield Reason("succeeded", f"attempt {job.attempt} succeeded at {format_time(job.ended_at)}")
     elif job.state is State.SUBMITTED:
         yield Reason("submitted", "its sanity checks had not been recorded yet")
     else:
@@ -126,7 +127,7 @@ def _wait(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason]:
     if len(pending) > _MOST_DEPENDENCIES:
         yield Reason("dependency", f"and for {len(pending) - _MOST_DEPENDENCIES} more")
     if job.ready_at > now:
-        when = f"{_time(job.ready_at)}, in {format_duration((job.ready_at - now) / SECOND)}"
+        when = f"{format_time(job.ready_at)}, in {format_duration((job.ready_at - now) / SECOND)}"
         if job.cause:
             message = (
                 f"attempt {job.attempt} failed ({job.message}), and the retry is due at {when}"
@@ -195,8 +196,4 @@ def _failed(story: list[Step]) -> events.Failed:
 def _by(story: list[Step], kind: type) -> str:
     step = _last(story, kind)
     reason = f": {step.job.message}" if step.job.message else ""
-    return f"by {step.event.actor} at {_time(step.event.fact.occurred_at)}{reason}"
-
-
-def _time(at: int) -> str:
-    return datetime.fromtimestamp(at // SECOND, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
+    return f"by {step.event.actor} at {format_time(step.event.fact.occurred_at)}{reason}"

@@ -116,7 +116,7 @@ class Shift:
             answer.held = [(job.id, job.attempt) for job in latest if job.state in ACTIVE]
 
         claimed: list[Job] = []
-        if request.room is not None and renewal is not None:
+        if request.room and renewal is not None and self._site.allows(self._joined.user):
             changes.save_rows()
             claimed, due_at = claims.claim(
                 changes, self._worker, self._joined, self._site, request.room

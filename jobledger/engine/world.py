@@ -23,7 +23,7 @@ class LedgerWorld:
 
     def has_job(self, id: str) -> bool:
         if (id,) not in self._exists:
-            self._exists[id,] = bool(jobs.load(self._database, [id]))
+            self._exists[id,] = any(not job.source for job in jobs.load(self._database, [id]))
         return self._exists[id,]
 
     def has_sandbox(self, owner: str, name: str) -> bool:

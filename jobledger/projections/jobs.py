@@ -5,6 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from msgspec import json
 
 from jobledger.domain.event import Recorded
+from jobledger.domain.job import observed
+from jobledger.domain.job.attempts import Attempt, attempts
+from jobledger.domain.job.events import Observed
 from jobledger.domain.job.ids import STREAM_PREFIX, WHOLE, split_id
 from jobledger.domain.job.state import Job, begin, evolve
 from jobledger.store import log
@@ -94,8 +97,15 @@ def remove_strays(database: Database) -> list[tuple[int, int]]:
     )
 
 
+def is_observed(stream: Sequence[Recorded]) -> bool:
+    return isinstance(stream[0].fact.data, Observed)
+
+
 def steps(stream: Sequence[Recorded], parent: Job | None) -> Iterator[Job]:
     """The job after each event of its stream. An array element needs its folded parent."""
+    if is_observed(stream):
+        yield from (fold(stream[:count], None) for count in range(1, len(stream) + 1))
+        return
     number, element = split_id(stream[0].stream.removeprefix(STREAM_PREFIX))
     job = begin(number, element, stream[0].fact, None if element == WHOLE else parent)
     yield job
@@ -105,5 +115,14 @@ def steps(stream: Sequence[Recorded], parent: Job | None) -> Iterator[Job]:
 
 
 def fold(stream: Sequence[Recorded], parent: Job | None) -> Job:
+    """An observed job of which nothing stands, or nothing yet, has the source `retracted`."""
+    if is_observed(stream):
+        number = int(stream[0].stream.removeprefix(STREAM_PREFIX))
+        return observed.fold(number, [event.fact for event in stream])[0]
     *_, job = steps(stream, parent)
     return job
+
+
+def attempts_of(stream: Sequence[Recorded]) -> list[Attempt]:
+    facts = [event.fact for event in stream]
+    return observed.fold(0, facts)[1] if is_observed(stream) else attempts(facts)

@@ -1,5 +1,6 @@
 """Finding jobs by filter."""
 
+from collections.abc import Collection
 from typing import Any
 
 from msgspec import json
@@ -49,14 +50,22 @@ def by_key(database: Database, key: str, first: int, last: int) -> list[Job]:
     return jobs.select(database, query, [key, first, last])
 
 
+def observed(database: Database, keys: Collection[str]) -> list[Job]:
+    """Every job, retracted ones too, that has had one of these `SITE:NATIVE_ID`."""
+    query = """SELECT job.* FROM unnest(string_to_array(%s, E'\\n')) wanted, LATERAL (
+               SELECT * FROM jobledger.jobs WHERE key = wanted AND key_index IS NULL
+               OFFSET 0) job"""
+    return jobs.select(database, query, ["\n".join(keys)])
+
+
 def unfinished_named(database: Database, owner: str, name: str, before: int) -> list[Job]:
     query = """SELECT * FROM jobledger.jobs WHERE element < 0 AND ended_at IS NULL
-               AND name = %s AND owner = %s AND number + 0 < %s"""
+               AND source IS NULL AND name = %s AND owner = %s AND number + 0 < %s"""
     return sorted(jobs.select(database, query, [name, owner, before]), key=lambda job: job.number)
 
 
 def _where(wanted: JobFilter) -> tuple[str, list[Any]]:
-    conditions = ["array_size IS NULL"]
+    conditions = ["array_size IS NULL", "source IS DISTINCT FROM 'retracted'"]
     values: list[Any] = []
 
     def require(condition: str, *parameters: Any) -> None:
@@ -69,6 +78,8 @@ def _where(wanted: JobFilter) -> tuple[str, list[Any]]:
     if wanted.state:
         # Written out, the states let the planner choose a partial index.
         require("state IN ({})".format(", ".join(f"'{State(state)}'" for state in wanted.state)))
+    if wanted.observed is not None:
+        require(f"source IS {'NOT ' * wanted.observed}NULL")
     if wanted.numbers:
         require("number = ANY(%s)", list(wanted.numbers))
     if wanted.name:

@@ -6,9 +6,10 @@ from jobledger.domain.job.state import Job
 from jobledger.projections import jobs
 from jobledger.store.database import Database
 
-_QUEUED = "jobledger.jobs WHERE state = 'waiting' AND coalesce(unmet, array_size, 0) = 0"
+_QUEUED = """jobledger.jobs WHERE state = 'waiting'
+    AND CASE WHEN source IS NULL THEN coalesce(unmet, array_size, 0) ELSE -1 END = 0"""
 _ORDER = "ORDER BY shape, ready_at, number, element"
-_ACTIVE = "jobledger.jobs WHERE state IN ('matched', 'running', 'stalled') AND array_size IS NULL"
+_ACTIVE = "jobledger.jobs WHERE state IN ('matched', 'running', 'stalled') AND worker IS NOT NULL"
 
 _HEADS = f"""
 WITH RECURSIVE head AS (
@@ -31,7 +32,7 @@ def heads(database: Database, only: Sequence[int] | None = None) -> list[Job]:
         return jobs.decode(database.call(_HEADS)[0])
     query = f"""SELECT first.* FROM unnest(%s::bigint[]) wanted, LATERAL (
                     SELECT * FROM jobledger.jobs WHERE number = wanted AND state || '' = 'waiting'
-                    AND unmet IS NULL AND array_size IS NULL
+                    AND unmet IS NULL AND array_size IS NULL AND source IS NULL
                     ORDER BY ready_at, element LIMIT 1) first {_ORDER}"""
     firsts = jobs.select(database, query, [list(only)])
     return list({job.shape: job for job in reversed(firsts)}.values())

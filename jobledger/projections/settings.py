@@ -39,7 +39,4 @@ def site(database: Database, name: str) -> Site:
 
 def _fold_site(stream: list[Recorded]) -> Site:
     name = stream[0].stream.removeprefix(SITE_PREFIX)
-    folded = site_state.evolve(name, None, stream[0].fact)
-    for event in stream[1:]:
-        folded = site_state.evolve(name, folded, event.fact)
-    return folded
+    return site_state.fold(name, [event.fact for event in stream])

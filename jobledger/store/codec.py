@@ -6,13 +6,13 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct, json
 
 from jobledger.domain.errors import BadInput, Refused
-from jobledger.domain.event import Fact, Recorded
+from jobledger.domain.event import STORED_KEYS, Fact, Recorded
 from jobledger.domain.registry import EVENTS, UPCASTERS
 
 E = TypeVar("E")
 
 
-class _Stored(Struct, Generic[E], gc=False):
+class _Stored(Struct, Generic[E], gc=False, rename=STORED_KEYS):
     recorded_at: int
     actor: str
     occurred_at: int
@@ -41,7 +41,7 @@ def _versioned(fact: Fact) -> object:
     steps = UPCASTERS.get(fact.data.TYPE)
     if not steps:
         return fact
-    fields = {name: getattr(fact, name) for name in fact.__struct_fields__}
+    fields = {STORED_KEYS.get(name, name): getattr(fact, name) for name in fact.__struct_fields__}
     return {k: v for k, v in fields.items() if v is not None} | {"schema": len(steps) + 1}
 
 

@@ -1,6 +1,6 @@
 """Appending to the log, and reading it back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from jobledger.domain.event import Fact, Recorded
@@ -60,14 +60,17 @@ class Batch:
         self.versions.append(version)
         self.facts.append(fact)
 
-    def parameters(self, policy_version: int | None, wake: bool) -> list[bytes | None]:
+    def parameters(
+        self, policy_version: int | None, wake: bool, now: int | None = None
+    ) -> list[bytes | None]:
         """What `send` needs. The append fails with `Conflict` if the policy has moved past
-        `policy_version`, and `wake` tells idle workers."""
+        `policy_version`, and `wake` tells idle workers. The events are recorded no earlier than
+        they occurred, or than `now` if their times are another clock's."""
         facts = self.facts
         return [
             *_columns(self.streams, self.versions, [fact.data.TYPE for fact in facts]),
             codec.encode(facts),
-            b"%d" % max([fact.occurred_at for fact in facts]),
+            b"%d" % (now or max([fact.occurred_at for fact in facts])),
             None if policy_version is None else b"%d" % policy_version,
             b"t" if wake else b"f",
         ]
@@ -147,6 +150,16 @@ def read_first_events(database: Database, streams: Sequence[str]) -> list[Record
                 LATERAL ({_SELECT} WHERE originator_id = stream AND originator_version = 1
                          LIMIT 1) first"""
     return _decoded(database.rows(query, ["\n".join(streams)]))
+
+
+def read_named(database: Database, streams: Collection[str]) -> dict[str, list[Recorded]]:
+    """Those of the streams that exist."""
+    query = f"""SELECT each.* FROM unnest(string_to_array(%s, E'\\n')) stream,
+                LATERAL ({_SELECT} WHERE originator_id = stream ORDER BY originator_version) each"""
+    found: dict[str, list[Recorded]] = {}
+    for event in _decoded(database.rows(query, ["\n".join(streams)]) if streams else []):
+        found.setdefault(event.stream, []).append(event)
+    return found
 
 
 def read_after(

@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 from msgspec import Raw
 
+from jobledger.domain import imports
 from jobledger.domain.errors import Refused
 from jobledger.domain.event import Fact
 from jobledger.domain.job import events as job
@@ -55,28 +56,44 @@ SPEC = Spec(
     account="grant", project="p", queue="short", labels={"k": "v"},
     origin=Origin("slurm", "run.sh", ("--qos=low",)),
 )  # fmt: skip
+SIGHTING = job.Sighting(
+    AT, True, "ann", "lab", "fit", "grant", "p", "short", 4, 1024, 1, 1.5, "n1/0-3", "271",
+    "bob@login", True, True,
+)  # fmt: skip
 SAMPLES = {
     event.TYPE: Fact(AT, event, 2 if event.TYPE.startswith("job.") else None, "command-1")
     for event in (
-        job.Submitted(SPEC, "ann", "lab", DIGEST[:20], "nightly", 3),
+        job.Submitted(SPEC, "ann", "lab", DIGEST[:20], "nightly", 3, SIGHTING),
         job.SanityPassed(("description", "identity")),
         job.SandboxAssigned((f"SB:{DIGEST}",)),
-        job.Held("not yet"),
+        job.Held("not yet", SIGHTING),
         job.Released("now"),
         job.Blocked((AFTER,)),
         job.DependencyMet(AFTER),
         job.Matched("local", "worker-1"),
         job.Returned("stopping"),
-        job.Started(),
+        job.Started(SIGHTING),
         job.Stalled(AT),
         job.Revived(),
-        job.Succeeded(OUTCOME),
-        job.AttemptFailed(Cause.NODE, "node down", AT, OUTCOME),
-        job.Failed(Cause.EXIT_CODE, "exit 1", OUTCOME, (Problem("identity", "no group"),), AFTER),
-        job.Cancelled("not needed"),
+        job.Succeeded(OUTCOME, SIGHTING),
+        job.AttemptFailed(Cause.NODE, "node down", AT, OUTCOME, SIGHTING),
+        job.Failed(
+            Cause.EXIT_CODE, "exit 1", OUTCOME, (Problem("identity", "no group"),), AFTER, SIGHTING
+        ),
+        job.Cancelled("not needed", OUTCOME, SIGHTING),
         job.Rerun("mended"),
         job.ReportRefused("ended", "job is cancelled", Cause.SIGNAL, OUTCOME),
         job.ArrayFilled(),
+        job.Observed("far", "4711[3]"),
+        job.Queued(SIGHTING),
+        job.SeenRunning(SIGHTING, OUTCOME),
+        job.Retracted(("import-1:7",), "wrong site"),
+        imports.ImportStarted("far", "20160614", "pbs-accounting"),
+        imports.ImportFinished(378, 1, ((AT, AT),)),
+        imports.ImportRetracted("wrong site"),
+        site.NodesObserved((site.Node("n1", "free", 20, 1 << 36, 2, ("fast",), "new disk"),)),
+        site.DialectSet("torque"),
+        site.SiteRetracted(("import-1:1",)),
         job.ArrayStarted(),
         job.ArrayEnded(3, 2, 1),
         site.SiteAdded("local", CAPACITY, ("ann",), "/storage"),

@@ -1,22 +1,25 @@
 """The Python API. `docs/python.md` shows it in use."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Unpack
 
 from msgspec import json
 
 from jobledger.adapters.client import context, submitting, waiting
-from jobledger.adapters.client.filters import Filters, job_filter
-from jobledger.adapters.client.times import Time, parse_time
-from jobledger.adapters.client.views import AttemptInfo, EventInfo, JobInfo, Receipt
+from jobledger.adapters.client.asking import Asking
+from jobledger.adapters.client.connection import Id
+from jobledger.adapters.client.filters import Filters
+from jobledger.adapters.client.importing import Importing
+from jobledger.adapters.client.proving import Proving
+from jobledger.adapters.client.views import AttemptInfo, JobInfo, Receipt
 from jobledger.domain.errors import BadInput, NotFound, Refused
-from jobledger.domain.event import PRESENT, Cut
+from jobledger.domain.event import PRESENT
 from jobledger.domain.job.attempts import Attempt
 from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.ids import parse_id
 from jobledger.domain.job.spec import Spec
-from jobledger.domain.job.state import SUCCEEDED, State
+from jobledger.domain.job.state import SUCCEEDED
 from jobledger.domain.quantities import parse_size
 from jobledger.engine import messages as m
 
@@ -25,26 +28,10 @@ if TYPE_CHECKING:
     from jobledger.adapters.worker.worker import Worker
     from jobledger.domain.policy.state import Policy
     from jobledger.domain.site.state import Site
-    from jobledger.engine.port import Port
-
-Id = str | int
 
 
-class Client:
+class Client(Asking, Importing, Proving):
     """One connection to a ledger. Use it from one thread at a time."""
-
-    def __init__(self, port: "Port", home: str) -> None:
-        self.port = port
-        self._home = home
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self.port.close()
 
     def submit(self, spec: "JobSpec | Spec", *, key: str | None = None) -> JobInfo:
         """Store a job. One that fails sanity is stored too, and comes back `failed`.
@@ -101,7 +88,7 @@ class Client:
         if wanted != JobFilter() and ids:
             raise BadInput("choose jobs by id or by filter, not both")
         environment = context.environment() if action == "rerun" else {}
-        user, parsed = context.identity()[0], tuple(map(parse_id, ids))
+        user, parsed = context.identity()[0], tuple(map(self.resolve, ids))
         return self.port.control(m.Control(action, user, parsed, wanted, reason, environment))
 
     def worker(
@@ -133,61 +120,18 @@ class Client:
     def wait(self, *ids: Id, timeout: float | None = None) -> list[JobInfo]:
         """The jobs, once all have ended. Raises `TimeoutError` after `timeout` seconds."""
         with waiting.waiter(self.port) as waiter:
-            return [JobInfo.of(job) for job in waiter.wait(list(map(parse_id, ids)), timeout)]
-
-    def job(
-        self,
-        id: Id,
-        *,
-        as_of: Time | None = None,
-        known_at: Time | None = None,
-        position: int | None = None,
-    ) -> JobInfo:
-        """`as_of` is what had happened by then, and `known_at` what had been recorded by then."""
-        return JobInfo.of(
-            self.port.steps(parse_id(id), self.cut(as_of, known_at, position))[-1].job
-        )
-
-    def history(
-        self,
-        id: Id,
-        *,
-        as_of: Time | None = None,
-        known_at: Time | None = None,
-        position: int | None = None,
-    ) -> list[EventInfo]:
-        steps = self.port.steps(parse_id(id), self.cut(as_of, known_at, position))
-        return [EventInfo.of(step.event) for step in steps]
-
-    def why(
-        self,
-        id: Id,
-        *,
-        as_of: Time | None = None,
-        known_at: Time | None = None,
-        position: int | None = None,
-    ) -> m.Explanation:
-        return self.port.why(parse_id(id), self.cut(as_of, known_at, position))
-
-    def jobs(self, **filters: Unpack[Filters]) -> Iterator[JobInfo]:
-        """Every matching job, in the order of their ids. An array gives its elements."""
-        wanted, after = self.filter(**filters), None
-        while page := self.port.page(wanted, after):
-            yield from map(JobInfo.of, page)
-            after = page[-1].id
-
-    def count(self, **filters: Unpack[Filters]) -> int:
-        return sum(self.counts(**filters).values())
-
-    def counts(self, **filters: Unpack[Filters]) -> dict[State, int]:
-        return self.port.count(self.filter(**filters))
+            return [JobInfo.of(job) for job in waiter.wait(list(map(self.resolve, ids)), timeout)]
 
     def attempts(self, id: Id) -> list[AttemptInfo]:
-        return [AttemptInfo.of(each) for each in self.port.detail(parse_id(id), PRESENT).attempts]
+        return [
+            AttemptInfo.of(each) for each in self.port.detail(self.resolve(id), PRESENT).attempts
+        ]
 
     def logs(self, id: Id, *, stream: m.Stream = "stdout", attempt: int | None = None) -> bytes:
         """What an attempt has printed; by default, the latest."""
-        return b"".join(waiting.read(self.port, parse_id(id), self.attempt(id, attempt), stream))
+        return b"".join(
+            waiting.read(self.port, self.resolve(id), self.attempt(id, attempt), stream)
+        )
 
     def output(self, id: Id, name: str, *, attempt: int | None = None) -> bytes:
         """The content of one of the job's declared output files."""
@@ -207,7 +151,7 @@ class Client:
         return json.decode(attempt.outcome.result)
 
     def attempt(self, id: Id, number: int | None = None) -> Attempt:
-        detail = self.port.detail(parse_id(id), PRESENT)
+        detail = self.port.detail(self.resolve(id), PRESENT)
         if detail.job.array_size:
             raise Refused(f"job {id} is an array: name one element, as in '{detail.job.id}[1]'")
         number = waiting.latest(detail.attempts) if number is None else number
@@ -216,49 +160,6 @@ class Client:
         if not 0 < number <= len(detail.attempts):
             raise NotFound(f"job {id} has no attempt {number}: it has had {len(detail.attempts)}")
         return detail.attempts[number - 1]
-
-    def audit(
-        self,
-        *,
-        type: str | Sequence[str] = (),
-        actor: str | Sequence[str] = (),
-        job: Id | None = None,
-        site: str | None = None,
-        since: Time | None = None,
-        until: Time | None = None,
-        after: int = 0,
-        follow: bool = False,
-    ) -> Iterator[EventInfo]:
-        """Events from after a position, in log order. With `follow`, it never ends."""
-        query = m.AuditQuery(
-            (type,) if isinstance(type, str) else tuple(type),
-            (actor,) if isinstance(actor, str) else tuple(actor),
-            None if job is None else parse_id(job),
-            site,
-            self._time(since),
-            self._time(until),
-        )
-        done = False
-        while not done:
-            page = self.port.audit(query, after)
-            yield from map(EventInfo.of, page.events)
-            after, done = page.position, page.done
-        if follow:
-            yield from map(EventInfo.of, self.port.follow(query, after))
-
-    def replay(
-        self,
-        *,
-        as_of: Time | None = None,
-        known_at: Time | None = None,
-        position: int | None = None,
-    ) -> m.Replay:
-        """Fold the log again, and count the jobs by state."""
-        return self.port.replay(self.cut(as_of, known_at, position))
-
-    def rebuild(self) -> m.Replay:
-        """Mend the projections from the log, while work goes on."""
-        return self.port.rebuild()
 
     def policy(self) -> "Policy":
         return self.port.policy()
@@ -269,12 +170,3 @@ class Client:
 
     def sites(self) -> list["Site"]:
         return self.port.sites()
-
-    def filter(self, **filters: Unpack[Filters]) -> JobFilter:
-        return job_filter(filters, self.port.now)
-
-    def cut(self, as_of: Time | None, known_at: Time | None, position: int | None) -> Cut:
-        return Cut(self._time(as_of), self._time(known_at), position)
-
-    def _time(self, value: Time | None) -> int | None:
-        return None if value is None else parse_time(value, self.port.now)

@@ -110,69 +110,95 @@ class JobSpec(BaseModel):
         BeforeValidator(_command),
         AfterValidator(tuple),
         WithJsonSchema(_TEXTS),
-    ] = Field((), description="A program and its arguments, or one line for /bin/sh.")
-    function: str | None = Field(None, description="An importable function, as module:name.")
-    args: list[Any] | tuple[Any, ...] = Field((), description="The function's arguments: JSON.")
-    kwargs: dict[str, Any] | None = Field(None, description="Its keyword arguments: JSON.")
-    name: str | None = Field(None, description="A name, which need not be unique.")
-
-    cpus: Count = Field(1, description="CPUs to set aside.")
-    memory: Annotated[str | int | None, PlainValidator(_size), WithJsonSchema(_TEXT)] = Field(
-        None, description="Memory to set aside and enforce, such as 4gb."
+    ] = Field(default=(), description="A program and its arguments, or one line for /bin/sh.")
+    function: str | None = Field(
+        default=None, description="An importable function, as module:name."
     )
-    gpus: Count = Field(0, description="GPUs to set aside.")
+    args: list[Any] | tuple[Any, ...] = Field(
+        default=(), description="The function's arguments: JSON."
+    )
+    kwargs: dict[str, Any] | None = Field(default=None, description="Its keyword arguments: JSON.")
+    name: str | None = Field(default=None, description="A name, which need not be unique.")
+
+    cpus: Count = Field(default=1, description="CPUs to set aside.")
+    memory: Annotated[str | int | None, PlainValidator(_size), WithJsonSchema(_TEXT)] = Field(
+        default=None, description="Memory to set aside and enforce, such as 4gb."
+    )
+    gpus: Count = Field(default=0, description="GPUs to set aside.")
     walltime: Annotated[
         str | float | timedelta | None, PlainValidator(_duration), WithJsonSchema(_TEXT)
-    ] = Field(None, description="The longest that an attempt may run, such as 90m or 1:30:00.")
-    site: Words = Field((), description="The site, or sites, where it may run. Default: any.")
-    banned_sites: Words = Field((), description="Sites where it may not.")
+    ] = Field(
+        default=None, description="The longest that an attempt may run, such as 90m or 1:30:00."
+    )
+    site: Words = Field(
+        default=(), description="The site, or sites, where it may run. Default: any."
+    )
+    banned_sites: Words = Field(default=(), description="Sites where it may not.")
 
     array: Annotated[
         str | None,
         BeforeValidator(_array),
         _checked(Array.parse),
         WithJsonSchema({"type": ["string", "array"]}),
-    ] = Field(None, description="Indices, such as 1-100, 0-20:2,50, or 1-100%4 for four at once.")
+    ] = Field(
+        default=None, description="Indices, such as 1-100, 0-20:2,50, or 1-100%4 for four at once."
+    )
     after: Annotated[Words, _checked(_dependencies)] = Field(
-        (), description="Dependencies, such as afterok:41. An id alone means afterok."
+        default=(), description="Dependencies, such as afterok:41. An id alone means afterok."
     )
-    singleton: bool = Field(False, description="Wait for the owner's earlier jobs of this name.")
-    priority: Count = Field(0, description="Higher goes first.")
+    singleton: bool = Field(
+        default=False, description="Wait for the owner's earlier jobs of this name."
+    )
+    priority: Count = Field(default=0, description="Higher goes first.")
     start_after: Annotated[datetime | str | None, PlainValidator(_start), WithJsonSchema(_TEXT)] = (
-        Field(None, description="Do not start before this time, such as 'in 2h'.")
+        Field(default=None, description="Do not start before this time, such as 'in 2h'.")
     )
-    hold: bool = Field(False, description="Submit it held.")
-    retries: Count | None = Field(None, description="Retries after its own failures.")
-    never_twice: bool = Field(False, description="Never start it again once it may have run.")
+    hold: bool = Field(default=False, description="Submit it held.")
+    retries: Count | None = Field(default=None, description="Retries after its own failures.")
+    never_twice: bool = Field(
+        default=False, description="Never start it again once it may have run."
+    )
 
     inputs: Words = Field(
-        (), description="Files, directories, globs, SB: names or LFN: names for its sandbox."
+        default=(),
+        description="Files, directories, globs, SB: names or LFN: names for its sandbox.",
     )
-    input_data: Words = Field((), description="Logical file names that it reads.")
-    outputs: Words = Field((), description="Files or globs to keep from each attempt.")
-    output_data: Words = Field((), description="Files to copy to the site's storage on success.")
+    input_data: Words = Field(default=(), description="Logical file names that it reads.")
+    outputs: Words = Field(default=(), description="Files or globs to keep from each attempt.")
+    output_data: Words = Field(
+        default=(), description="Files to copy to the site's storage on success."
+    )
 
-    chdir: Path = Field(None, description="The directory to start in.")
-    env: Pairs = Field(None, description="Variables to set. They are stored in the log.")
+    chdir: Path = Field(default=None, description="The directory to start in.")
+    env: Pairs = Field(default=None, description="Variables to set. They are stored in the log.")
     inherit_env: Words = Field(
-        (), description="Variables to take from the submitter, kept out of the log; * is all."
+        default=(),
+        description="Variables to take from the submitter, kept out of the log; * is all.",
     )
-    secrets: Words = Field((), description="Variables whose values the worker supplies.")
-    stdin: Path = Field(None, description="A file to read as standard input.")
+    secrets: Words = Field(default=(), description="Variables whose values the worker supplies.")
+    stdin: Path = Field(default=None, description="A file to read as standard input.")
     stdout: Path = Field(
-        None, description="A file for stdout too; {id} and {attempt} are filled in."
+        default=None, description="A file for stdout too; {id} and {attempt} are filled in."
     )
-    stderr: Path = Field(None, description="The same, for stderr.")
+    stderr: Path = Field(default=None, description="The same, for stderr.")
 
-    owner: str | None = Field(None, description="A name or a certificate DN. Default: the OS user.")
-    group: str | None = Field(None, description="Default: the OS user's group.")
-    setup: str | None = Field(None, description="The deployment's name. Default: the policy's.")
-    vo: str | None = Field(None, description="The virtual organisation of its logical file names.")
-    type: str | None = Field(None, description="Only type user, the default, has a limit on LFNs.")
-    account: str | None = Field(None, description="The account to charge.")
-    project: str | None = Field(None, description="The project that it belongs to.")
-    queue: str | None = Field(None, description="A scheduler's queue or partition.")
-    labels: Pairs = Field(None, description="Names and values to find it by.")
+    owner: str | None = Field(
+        default=None, description="A name or a certificate DN. Default: the OS user."
+    )
+    group: str | None = Field(default=None, description="Default: the OS user's group.")
+    setup: str | None = Field(
+        default=None, description="The deployment's name. Default: the policy's."
+    )
+    vo: str | None = Field(
+        default=None, description="The virtual organisation of its logical file names."
+    )
+    type: str | None = Field(
+        default=None, description="Only type user, the default, has a limit on LFNs."
+    )
+    account: str | None = Field(default=None, description="The account to charge.")
+    project: str | None = Field(default=None, description="The project that it belongs to.")
+    queue: str | None = Field(default=None, description="A scheduler's queue or partition.")
+    labels: Pairs = Field(default=None, description="Names and values to find it by.")
 
     def stored_fields(self) -> dict[str, Any]:
         """The fields that were given, under the names and in the forms that the log stores."""

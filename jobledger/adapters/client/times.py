@@ -2,12 +2,25 @@
 
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
+from typing import TypedDict
 
 from jobledger.domain.errors import BadInput
 from jobledger.domain.quantities import SECOND, parse_duration
 
 #: A datetime, a date or timestamp in text, `now`, `2h ago` or `in 2h`. With no zone it is local.
 Time = datetime | str
+
+
+class Past(TypedDict, total=False):
+    """A view of the past. These can be combined."""
+
+    #: What had happened by then, given all that is known now.
+    as_of: Time | None
+    #: What the ledger had recorded by then.
+    known_at: Time | None
+    #: The log up to this position.
+    position: int | None
+
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)

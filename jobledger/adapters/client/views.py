@@ -12,7 +12,7 @@ from jobledger.domain.job.events import Cause, File
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.state import FINAL, Job, State
 
-_TIMES = ("retry_at", "last_heard_at", "start_after", "ready_at")
+_TIMES = ("retry_at", "last_heard_at", "start_after", "ready_at", "submitted_at")
 
 
 class Receipt(Struct, frozen=True, gc=False):
@@ -27,14 +27,14 @@ class JobInfo(Struct, frozen=True, gc=False):
     id: str
     name: str | None
     state: State
-    owner: str
+    owner: str | None
     site: str | None
     attempt: int
     cause: Cause | None
     exit_code: int | None
     #: A scheduler's own id for it.
     native_id: str | None
-    submitted_at: datetime
+    submitted_at: datetime | None
     started_at: datetime | None
     ended_at: datetime | None
     #: Why it failed, or was held or cancelled.
@@ -45,12 +45,14 @@ class JobInfo(Struct, frozen=True, gc=False):
     queue: str | None
     labels: dict[str, str]
     priority: int
-    cpus: int
+    cpus: int | None
     memory_bytes: int | None
     gpus: int
     walltime_seconds: float | None
     #: Set on an array as a whole.
     array_size: int | None
+    #: Another scheduler ran it, and the ledger only holds its history.
+    observed: bool
 
     @property
     def is_final(self) -> bool:
@@ -61,10 +63,10 @@ class JobInfo(Struct, frozen=True, gc=False):
         needs = job.needs
         return cls(
             job.id, job.name, job.state, job.owner, job.site, job.attempt, job.cause,
-            job.exit_code, None, to_datetime(job.submitted_at), _maybe(job.started_at),
+            job.exit_code, job.native_id, _maybe(job.submitted_at), _maybe(job.started_at),
             _maybe(job.ended_at), job.message, job.group, job.account, job.project, job.queue,
-            job.labels or {}, needs.priority, needs.cpus, needs.memory, needs.gpus,
-            needs.walltime, job.array_size,
+            job.labels or {}, needs.priority, needs.cpus or None, needs.memory, needs.gpus,
+            needs.walltime, job.array_size, job.source is not None,
         )  # fmt: skip
 
 
@@ -84,8 +86,8 @@ class EventInfo(Struct, frozen=True):
     def of(cls, event: Recorded) -> Self:
         fact = event.fact
         data = plain(fact.data)
-        if "spec" in data:
-            _show_times(data["spec"])
+        for inner in data.keys() & {"spec", "sighting"}:
+            _show_times(data[inner])
         return cls(
             event.position, event.stream, event.version, event.type, to_datetime(fact.occurred_at),
             to_datetime(event.recorded_at), event.actor, fact.caused_by, fact.attempt, data,
@@ -97,7 +99,7 @@ class AttemptInfo(Struct, frozen=True):
     #: `matched`, `running`, `succeeded`, `failed`, `cancelled` or `returned`.
     state: str
     site: str
-    worker: str
+    worker: str | None
     started_at: datetime | None
     ended_at: datetime | None
     cause: Cause | None

@@ -9,7 +9,6 @@ from jobledger.adapters.client.client import Client
 from jobledger.adapters.commands import data, selection, terminal, wording
 from jobledger.adapters.commands.command import command, open_ledger
 from jobledger.domain.event import PRESENT, Cut
-from jobledger.domain.job.ids import parse_id
 
 _SHOWN = ("attempt", "site", "cause", "exit_code")
 
@@ -28,7 +27,7 @@ def replay(
     if (rebuild and (job or cut != PRESENT)) or (projection and not rebuild):
         raise click.UsageError("--rebuild takes a projection, and no job or time")
     if job is not None:
-        return _step_through(ledger, parse_id(job), cut, as_json)
+        return _step_through(ledger, ledger.resolve(job), cut, as_json)
     result = ledger.rebuild() if rebuild else ledger.port.replay(cut)
     if as_json:
         return data.print_json(result)

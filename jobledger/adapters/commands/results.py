@@ -14,7 +14,6 @@ from jobledger.adapters.commands.job_output import JobOutput
 from jobledger.adapters.commands.story import warn_stuck
 from jobledger.domain.errors import Refused
 from jobledger.domain.job.events import File
-from jobledger.domain.job.ids import parse_id
 from jobledger.domain.job.state import SUCCEEDED
 from jobledger.domain.quantities import format_size, parse_duration
 from jobledger.engine.messages import Stream
@@ -33,13 +32,15 @@ def wait(jobs: tuple[str, ...], timeout: str | None, as_json: bool, **given: Any
     With no ids and no filter, it waits for every job that has not ended yet.
     """
     seconds = None if timeout is None else parse_duration(timeout)
-    ids, filters = list(map(parse_id, jobs)), selection.filters(given)
-    if ids and filters:
+    filters = selection.filters(given)
+    if jobs and filters:
         raise click.UsageError("choose jobs by id or by filter, not both")
     ledger = open_ledger()
-    if not ids:
+    if not (ids := list(map(ledger.resolve, jobs))):
         unfinished = ("held", "waiting", "matched", "running", "stalled")
-        ids = [job.id for job in ledger.jobs(**(filters or {"state": unfinished}))]
+        ids = [
+            job.id for job in ledger.jobs(**(filters or {"state": unfinished})) if not job.observed
+        ]
     try:
         with waiting.waiter(ledger.port, warn_stuck) as waiter:
             ended = waiter.wait(ids, seconds)
@@ -62,7 +63,8 @@ def wait(jobs: tuple[str, ...], timeout: str | None, as_json: bool, **given: Any
 @click.option("--stderr", "only", flag_value="stderr", help="Show only its stderr, on stdout.")
 def logs(job: str, attempt: int | None, follow: bool, only: Stream | None, as_json: bool) -> None:
     """Show what a job printed: its stdout on stdout, and its stderr on stderr."""
-    id, ledger = parse_id(job), open_ledger()
+    ledger = open_ledger()
+    id = ledger.resolve(job)
     output = JobOutput(only=only or None)
     if follow and not ledger.job(id).array_size:
         with waiting.waiter(ledger.port, warn_stuck) as waiter:

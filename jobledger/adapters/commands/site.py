@@ -29,7 +29,7 @@ class _Node(Struct):
 class _SiteInfo(Struct):
     name: str
     state: str
-    executor: str
+    executor: str | None
     cpus: int
     memory_bytes: int
     gpus: int

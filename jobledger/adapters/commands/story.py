@@ -9,7 +9,6 @@ from jobledger.adapters.client.views import AttemptInfo, EventInfo, JobInfo
 from jobledger.adapters.commands import data, selection, terminal, wording
 from jobledger.adapters.commands.command import command, open_ledger
 from jobledger.domain.job.events import NO_RESULT
-from jobledger.domain.job.ids import parse_id
 from jobledger.domain.quantities import format_duration, format_size
 from jobledger.engine.messages import Explanation
 
@@ -19,12 +18,17 @@ from jobledger.engine.messages import Explanation
 @selection.past_options
 def show(job: str, as_json: bool, **past: Any) -> None:
     """Show a job's state, its spec and each of its attempts."""
-    id, ledger = parse_id(job), open_ledger()
+    ledger = open_ledger()
+    id = ledger.resolve(job)
     detail = ledger.port.detail(id, ledger.cut(**past))
     info, attempts = JobInfo.of(detail.job), [AttemptInfo.of(each) for each in detail.attempts]
     result = detail.attempts[-1].outcome.result if detail.attempts else NO_RESULT
     if as_json:
-        more = {"spec": views.plain(detail.spec), "context": detail.context, "attempts": attempts}
+        more = {
+            "spec": detail.spec and views.plain(detail.spec),
+            "context": detail.context,
+            "attempts": attempts,
+        }
         return data.print_json(
             views.fields(info) | more | {"result": result, "elements": detail.counts}
         )
@@ -36,9 +40,9 @@ def show(job: str, as_json: bool, **past: Any) -> None:
             "cause": info.cause,
             "message": info.message,
             "result": None if result == NO_RESULT else bytes(result).decode(),
-            "owner": f"{info.owner} ({info.group})",
-            **wording.spec_lines(detail.spec),
-            "from": f"{detail.context.host}:{detail.context.directory}",
+            "owner": f"{info.owner} ({info.group})" if info.owner and info.group else info.owner,
+            **(wording.spec_lines(detail.spec) if detail.spec else wording.observed_lines(info)),
+            "from": detail.context and f"{detail.context.host}:{detail.context.directory}",
             "submitted": info.submitted_at,
             "started": info.started_at,
             "ended": info.ended_at,

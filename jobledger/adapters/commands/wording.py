@@ -4,7 +4,7 @@ import shlex
 from typing import Any
 
 from jobledger.adapters.client.times import to_datetime
-from jobledger.adapters.client.views import EventInfo
+from jobledger.adapters.client.views import EventInfo, JobInfo
 from jobledger.adapters.commands.terminal import plural
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.quantities import format_duration, format_size
@@ -21,13 +21,26 @@ def capacity(cpus: int, memory: int, gpus: int) -> str:
     return f"{plural(cpus, 'CPU')}, {format_size(memory)}, {plural(gpus, 'GPU')}"
 
 
-def spec_lines(spec: Spec) -> dict[str, object]:
+def _needs(cpus: int | None, memory: int | None, gpus: int, walltime: float | None) -> str:
     resources = [
-        plural(spec.cpus, "CPU"),
-        spec.memory and format_size(spec.memory),
-        spec.gpus and plural(spec.gpus, "GPU"),
-        spec.walltime and format_duration(spec.walltime),
+        cpus and f"{cpus} CPU{'s' * (cpus != 1)}",
+        memory and format_size(memory),
+        gpus and f"{gpus} GPU{'s' * (gpus != 1)}",
+        walltime and format_duration(walltime),
     ]
+    return ", ".join(str(each) for each in resources if each)
+
+
+def observed_lines(job: JobInfo) -> dict[str, object]:
+    return {
+        "imported as": f"{job.site}:{job.native_id}",
+        "name": job.name,
+        "needs": _needs(job.cpus, job.memory_bytes, job.gpus, job.walltime_seconds),
+        **{name: getattr(job, name) for name in ("account", "project", "queue")},
+    }
+
+
+def spec_lines(spec: Spec) -> dict[str, object]:
     lists = {
         "sites": spec.sites,
         "banned sites": spec.banned_sites,
@@ -57,7 +70,7 @@ def spec_lines(spec: Spec) -> dict[str, object]:
     return {
         "name": spec.name,
         "runs": what_runs(spec),
-        "needs": ", ".join(str(each) for each in resources if each),
+        "needs": _needs(spec.cpus, spec.memory, spec.gpus, spec.walltime),
         **{name: getattr(spec, name) for name in plain},
         "priority": spec.priority or None,
         "start after": spec.start_after and to_datetime(spec.start_after),
@@ -74,7 +87,10 @@ def event_detail(event: EventInfo) -> str:
         return f"for {data['owner']}: {spec.get('function') or shlex.join(spec.get('command', ()))}"
     if event.type == "context.recorded":
         return f"{data['user']} on {data['host']}, in {data['directory']}"
-    outcome = data.pop("outcome", {})
+    outcome, seen = data.pop("outcome", {}), data.pop("sighting", {})
+    data |= {
+        name: value for name, value in seen.items() if name not in ("submitted_at", "is_order")
+    }
     if "cause" in data and "message" in data:
         retry = f"; retry at {data['retry_at']}" if "retry_at" in data else ""
         return f"{data['cause']}: {data['message']}{retry}"

@@ -101,7 +101,7 @@ class Worker:
 
     def _executor(self, workplace: Workplace) -> Executor:
         [name] = (site.executor for site in self._port.sites() if site.name == self._joined.site)
-        for entry in entry_points(group="jobledger.executors", name=name):
+        for entry in entry_points(group="jobledger.executors", name=str(name)):
             executor: Executor = entry.load()(workplace)
             return executor
         raise Refused(

@@ -12,18 +12,27 @@ from jobledger.domain.job.events import NO_OUTCOME, Cause, Outcome
 class Attempt(Struct):
     number: int
     site: str
-    worker: str
-    matched_at: int
-    #: `matched`, `running`, `succeeded`, `failed`, `cancelled` or `returned`.
+    #: An observed job has neither of these two.
+    worker: str | None
+    matched_at: int | None
+    #: `matched`, `running`, `succeeded`, `failed`, `cancelled`, `returned`, or `unknown` for an
+    #: observed attempt that another followed with no record of its end.
     state: str = "matched"
     started_at: int | None = None
     ended_at: int | None = None
     cause: Cause | None = None
     message: str | None = None
     outcome: Outcome = NO_OUTCOME
+    #: What an observed job's scheduler allocated, if it says.
+    cpus: int | None = None
+    gpus: int | None = None
+    nodes: str | None = None
+    #: For an observed attempt with no known end: when it was last known to be running.
+    last_seen_at: int | None = None
 
 
 def attempts(facts: Iterable[Fact]) -> list[Attempt]:
+    """Of a job that the ledger runs."""
     found: dict[int | None, Attempt] = {}
     for fact in facts:
         event, at = fact.data, fact.occurred_at

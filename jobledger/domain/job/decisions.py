@@ -56,7 +56,12 @@ def eligible(action: str, wanted: JobFilter) -> JobFilter | None:
         "rerun": {FAILED, CANCELLED},
     }[action]
     states = tuple(state for state in wanted.state or State if state in changeable)
-    return replace(wanted, state=states) if states else None
+    return replace(wanted, state=states, observed=False) if states else None
+
+
+def require_managed(job: Job) -> None:
+    if job.source is not None:
+        raise Refused(f"job {job.id} is only observed: the scheduler of site {job.site} runs it")
 
 
 def hold(job: Job, reason: str | None, now: int) -> list[Fact]:

@@ -68,6 +68,69 @@ class Outcome(Struct, frozen=True, omit_defaults=True, gc=False):
 NO_OUTCOME = Outcome()
 
 
+class Sighting(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What another scheduler's record says of a job. What it does not say is None.
+
+    It holds nothing of when or where the record was read, so that two records of one fact are
+    equal, and the fact is stored once.
+    """
+
+    #: With the site and the native id, this tells the job from others that reuse the id.
+    submitted_at: int | None = None
+    #: From a snapshot of the queue, which accounting outranks.
+    polled: bool = False
+    owner: str | None = None
+    group: str | None = None
+    name: str | None = None
+    account: str | None = None
+    project: str | None = None
+    queue: str | None = None
+    #: Totals for the job: requested on `job.submitted`, and allocated on `job.started`.
+    cpus: int | None = None
+    memory: int | None = None
+    gpus: int | None = None
+    walltime: float | None = None
+    nodes: str | None = None
+    #: The scheduler's own words for how it ended or stands.
+    status: str | None = None
+    #: Who deleted it.
+    by: str | None = None
+    #: An order to end the job, such as a deletion, and not the record of its end.
+    is_order: bool = False
+    #: The source gives no time for it, so the event has the last time that the source does give.
+    is_undated: bool = False
+
+
+class Observed(Event, frozen=True):
+    """The first event of a job that another scheduler runs."""
+
+    TYPE = "job.observed"
+    IS_TIMELESS = True
+    site: str
+    native_id: str
+
+
+class Queued(Event, frozen=True):
+    TYPE = "job.queued"
+    sighting: Sighting
+
+
+class SeenRunning(Event, frozen=True):
+    TYPE = "job.seen-running"
+    sighting: Sighting
+    #: What it had used so far.
+    outcome: Outcome = NO_OUTCOME
+
+
+class Retracted(Event, frozen=True):
+    """Voids the stream's earlier events that these source records caused."""
+
+    TYPE = "job.retracted"
+    IS_TIMELESS = True
+    sources: tuple[str, ...]
+    reason: str | None = None
+
+
 class Submitted(Event, frozen=True):
     """An array element's has no fields: the spec is stored once, on its parent."""
 
@@ -79,6 +142,7 @@ class Submitted(Event, frozen=True):
     key: str | None = None
     #: The job's place among those submitted under `key`.
     key_index: int | None = None
+    sighting: Sighting | None = None
 
 
 class SanityPassed(Event, frozen=True):
@@ -94,6 +158,7 @@ class SandboxAssigned(Event, frozen=True):
 class Held(Event, frozen=True):
     TYPE = "job.held"
     reason: str | None = None
+    sighting: Sighting | None = None
 
 
 class Released(Event, frozen=True):
@@ -124,6 +189,7 @@ class Returned(Event, frozen=True):
 
 class Started(Event, frozen=True):
     TYPE = "job.started"
+    sighting: Sighting | None = None
 
 
 class Stalled(Event, frozen=True):
@@ -138,6 +204,7 @@ class Revived(Event, frozen=True):
 class Succeeded(Event, frozen=True):
     TYPE = "job.succeeded"
     outcome: Outcome = NO_OUTCOME
+    sighting: Sighting | None = None
 
 
 class AttemptFailed(Event, frozen=True):
@@ -146,6 +213,7 @@ class AttemptFailed(Event, frozen=True):
     message: str
     retry_at: int
     outcome: Outcome = NO_OUTCOME
+    sighting: Sighting | None = None
 
 
 class Failed(Event, frozen=True):
@@ -156,11 +224,14 @@ class Failed(Event, frozen=True):
     problems: tuple[Problem, ...] = ()
     #: The dependency that can no longer be met.
     dependency: Dependency | None = None
+    sighting: Sighting | None = None
 
 
 class Cancelled(Event, frozen=True):
     TYPE = "job.cancelled"
     reason: str | None = None
+    outcome: Outcome = NO_OUTCOME
+    sighting: Sighting | None = None
 
 
 class Rerun(Event, frozen=True):

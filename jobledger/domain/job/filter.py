@@ -26,3 +26,5 @@ class JobFilter(Struct, frozen=True, omit_defaults=True):
     until: int | None = None
     #: A number covers all of an array.
     numbers: tuple[int, ...] = ()
+    #: Only jobs that another scheduler ran, or only the ledger's own.
+    observed: bool | None = None

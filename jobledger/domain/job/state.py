@@ -3,7 +3,7 @@
 from enum import StrEnum
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct, json
 from msgspec.structs import replace
@@ -37,6 +37,7 @@ FINAL = frozenset({SUCCEEDED, FAILED, CANCELLED})
 class Needs(Struct, frozen=True, omit_defaults=True, gc=False):
     """The part of a spec that matching and retrying read."""
 
+    #: 0 where an observed job's source does not say.
     cpus: int = 1
     memory: int | None = None
     gpus: int = 0
@@ -60,14 +61,15 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     state: State
     #: The latest attempt's number; 0 before the first.
     attempt: int
-    submitted_at: int
+    #: An observed job's source may give neither this nor the owner.
+    submitted_at: int | None
     changed_at: int
     #: The job does not start before this, and queues in this order.
     ready_at: int
     #: Jobs of one shape fit the same workers, so matching looks at each shape once.
     shape: int
     needs: Needs
-    owner: str
+    owner: str | None
     group: str | None = None
     name: str | None = None
     #: The latest attempt's site, or the only one that the job may use.
@@ -76,6 +78,7 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     project: str | None = None
     queue: str | None = None
     labels: dict[str, str] | None = None
+    #: Its idempotency key, or for an observed job `SITE:NATIVE_ID`.
     key: str | None = None
     key_index: int | None = None
     #: Set on an array's parent, which never runs.
@@ -93,6 +96,9 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     infrastructure_retries: int | None = None
     #: The reports already recorded as refused, each as `attempt:report`.
     refused: tuple[str, ...] | None = None
+    native_id: str | None = None
+    #: None for a job that the ledger runs. A retracted one is kept only to hold its number.
+    source: Literal["observed", "retracted"] | None = None
 
     @property
     def id(self) -> str:

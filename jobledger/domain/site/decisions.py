@@ -33,6 +33,8 @@ def change_storage(site: Site, storage: str, now: int) -> list[Fact]:
 
 def admit_worker(site: Site, user: str) -> None:
     """A stranger's worker would run the site's jobs with that stranger's rights."""
+    if site.executor is None:
+        raise Refused(f"site {site.name} only holds imported history, and runs nothing")
     if not site.allows(user):
         raise Refused(
             f"site {site.name} runs the jobs of {', '.join(site.owners) or 'nobody'}, and not "

@@ -1,14 +1,33 @@
 """What can happen to a site."""
 
+from typing import Literal
+
+from msgspec import Struct
+
 from jobledger.domain.event import Event
 from jobledger.domain.matching import Resources
 
 SITE_PREFIX = "site-"
 
+#: These give some of the same exit statuses different meanings.
+Dialect = Literal["torque", "pbspro"]
+
+
+class Node(Struct, frozen=True, omit_defaults=True):
+    name: str
+    #: In the scheduler's own words.
+    state: str | None = None
+    cpus: int | None = None
+    memory: int | None = None
+    gpus: int | None = None
+    properties: tuple[str, ...] = ()
+    note: str | None = None
+
 
 class SiteAdded(Event, frozen=True):
     TYPE = "site.added"
-    executor: str
+    #: None for a site that only holds imported history.
+    executor: str | None
     capacity: Resources
     #: Whose jobs may run there; `*` is everyone.
     owners: tuple[str, ...]
@@ -25,3 +44,23 @@ class OwnersChanged(Event, frozen=True):
 class StorageChanged(Event, frozen=True):
     TYPE = "site.storage-changed"
     storage: str
+
+
+class NodesObserved(Event, frozen=True):
+    """Nodes that are new, or that have changed."""
+
+    TYPE = "site.nodes-observed"
+    nodes: tuple[Node, ...]
+
+
+class DialectSet(Event, frozen=True):
+    TYPE = "site.dialect-set"
+    dialect: Dialect
+
+
+class SiteRetracted(Event, frozen=True):
+    """Voids the stream's earlier events that these source records caused."""
+
+    TYPE = "site.retracted"
+    IS_TIMELESS = True
+    sources: tuple[str, ...]

@@ -24,17 +24,17 @@ CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON jobledger.ledg
 CREATE FUNCTION jobledger.clock() RETURNS bigint LANGUAGE sql VOLATILE
     RETURN (date_part('epoch', clock_timestamp()) * 1000000)::bigint;
 
--- Every envelope begins {"recorded_at":<16 digits>, so its time is read without parsing it.
+-- Every envelope begins {"recorded":<16 digits>, so its time is read without parsing it.
 CREATE FUNCTION jobledger.recorded_at(state bytea) RETURNS bigint LANGUAGE sql IMMUTABLE
-    RETURN CASE WHEN substr(state, 1, 15) = '{"recorded_at":'::bytea
-                THEN encode(substr(state, 16, 16), 'escape')::bigint END;
+    RETURN CASE WHEN substr(state, 1, 12) = '{"recorded":'::bytea
+                THEN encode(substr(state, 13, 16), 'escape')::bigint END;
 
 -- The `jobs` projection: one column for each field of the Job state.
 CREATE TABLE jobledger.jobs (
     number bigint NOT NULL,
     element integer NOT NULL,
     version integer NOT NULL,
-    submitted_at bigint NOT NULL,
+    submitted_at bigint,
     changed_at bigint NOT NULL,
     ready_at bigint NOT NULL,
     shape bigint NOT NULL,
@@ -44,7 +44,7 @@ CREATE TABLE jobledger.jobs (
     exit_code integer,
     state text COLLATE "C" NOT NULL,
     needs jsonb NOT NULL,
-    owner text NOT NULL,
+    owner text,
     "group" text,
     name text,
     site text,
@@ -63,6 +63,8 @@ CREATE TABLE jobledger.jobs (
     own_retries integer,
     infrastructure_retries integer,
     refused jsonb,
+    native_id text,
+    source text,
     PRIMARY KEY (number, element)
 ) WITH (
     -- Claims step over dead entries of the queue's index until a vacuum removes them.
@@ -70,13 +72,14 @@ CREATE TABLE jobledger.jobs (
     autovacuum_vacuum_threshold = 20000
 );
 CREATE INDEX jobs_queue ON jobledger.jobs
-    ((coalesce(unmet, array_size, 0)), shape, ready_at, number, element) WHERE state = 'waiting';
+    ((CASE WHEN source IS NULL THEN coalesce(unmet, array_size, 0) ELSE -1 END),
+     shape, ready_at, number, element) WHERE state = 'waiting';
 CREATE INDEX jobs_by_state ON jobledger.jobs (state, number, element)
     WHERE state <> 'waiting' AND state <> 'succeeded';
 CREATE INDEX jobs_open_elements ON jobledger.jobs (number)
     WHERE element >= 0 AND ended_at IS NULL;
 CREATE INDEX jobs_open_by_name ON jobledger.jobs USING hash (name)
-    WHERE element < 0 AND ended_at IS NULL AND name IS NOT NULL;
+    WHERE element < 0 AND ended_at IS NULL AND name IS NOT NULL AND source IS NULL;
 CREATE UNIQUE INDEX jobs_by_key ON jobledger.jobs (key, key_index, owner) WHERE key IS NOT NULL;
 
 -- The `dependencies` projection: `job` still waits for `other`.
@@ -167,6 +170,6 @@ BEGIN
     last_position := coalesce(last_position, 0);
     last_job := coalesce(last_job, 0);
     clock := jobledger.clock();
-    stamp := textsend('{"recorded_at":' || greatest(clock, last_time, not_before)::text
+    stamp := textsend('{"recorded":' || greatest(clock, last_time, not_before)::text
                       || ',"actor":' || actor || ',');
 END $$;

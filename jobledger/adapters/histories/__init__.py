@@ -1,0 +1,1 @@
+"""Readers that turn other schedulers' logs and listings into records."""

@@ -1,0 +1,253 @@
+"""The fold of a job that another scheduler ran.
+
+Records arrive in any order, so the state is a function of the set of standing events: they are
+put in the order of their source times before anything is read from them.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import json
+
+from jobledger.domain.event import Fact
+from jobledger.domain.imports import standing
+from jobledger.domain.job import events
+from jobledger.domain.job.attempts import Attempt
+from jobledger.domain.job.events import Cause, Sighting
+from jobledger.domain.job.ids import WHOLE
+from jobledger.domain.job.state import (
+    CANCELLED,
+    FAILED,
+    HELD,
+    RUNNING,
+    SUBMITTED,
+    SUCCEEDED,
+    WAITING,
+    Job,
+    Needs,
+    State,
+)
+from jobledger.domain.quantities import SECOND
+
+#: Source times are whole seconds, so events often tie. This is the order in which they happen.
+_ORDER = {
+    events.Submitted: 0, events.Queued: 1, events.Held: 2, events.Started: 3,
+    events.SeenRunning: 4, events.AttemptFailed: 5, events.Succeeded: 6, events.Failed: 7,
+    events.Cancelled: 8,
+}  # fmt: skip
+_FINAL: dict[type, State] = {
+    events.Succeeded: SUCCEEDED,
+    events.Failed: FAILED,
+    events.Cancelled: CANCELLED,
+}
+_DESCRIBED = ("owner", "group", "name", "account", "project", "cpus", "memory", "gpus", "walltime")
+#: How a job that was deleted while it ran is reported to have ended.
+_KILLED = (Cause.SIGNAL, Cause.UNKNOWN, Cause.NODE)
+#: A deletion may be logged this long after the end that it caused.
+_LOGGING_DELAY = 60 * SECOND
+
+_encode = json.Encoder().encode
+
+
+def key(site: str, native_id: str) -> str:
+    return f"{site}:{native_id}"
+
+
+def identity(fact: Fact) -> tuple[int, int, bytes]:
+    """Equal for two records of one fact, and an order that no import can change."""
+    return fact.occurred_at, _ORDER[type(fact.data)], _encode(fact.data)
+
+
+def sighting(fact: Fact) -> Sighting:
+    found: Sighting = fact.data.sighting  # type: ignore[attr-defined]
+    return found
+
+
+def fold(number: int, stream: Sequence[Fact]) -> tuple[Job, list[Attempt]]:
+    first = stream[0].data
+    assert isinstance(first, events.Observed)
+    return summarise(number, first, sorted(standing(stream), key=identity), len(stream))
+
+
+def summarise(
+    number: int, origin: events.Observed, facts: Sequence[Fact], version: int
+) -> tuple[Job, list[Attempt]]:
+    """The job and its attempts, from its standing events in the order of `identity`."""
+    site, native_id = origin.site, origin.native_id
+    if not facts:
+        job = Job(
+            number, WHOLE, version, SUBMITTED, 0, None, 0, 0, 0, Needs(0), None, site=site,
+            key=key(site, native_id), native_id=native_id, source="retracted",
+        )  # fmt: skip
+        return job, []
+
+    submissions, starts, later = [], [], []
+    queue = None
+    for fact in facts:
+        event: Any = fact.data
+        kind = type(event)
+        queue = event.sighting.queue or queue
+        if kind is events.Submitted:
+            submissions.append(fact)
+        elif kind is events.Started:
+            starts.append(fact)
+        else:
+            later.append(fact)
+    attempts = _attempts(site, starts, later) if starts else []
+    last = attempts[-1] if attempts else None
+    if last is not None:
+        later = [fact for fact in later if fact.occurred_at >= (last.started_at or 0)]
+    state, verdict = _state(later, last)
+
+    cause = message = exit_code = ended_at = None
+    if verdict is not None:
+        cause, message, exit_code = _ending(verdict)
+        if state is not WAITING and not sighting(verdict).is_undated:
+            ended_at = verdict.occurred_at
+    if state is CANCELLED:
+        cause, message = None, _cancellation(later)
+        if last is not None and last.state in ("failed", "running"):
+            last.state, last.cause, last.message = "cancelled", None, message
+    elif state is not RUNNING and last is not None and last.state == "running":
+        last.state = "unknown"
+
+    owner, group, name, account, project, cpus, memory, gpus, walltime = _description(submissions)
+    submitted_at = submissions[0].occurred_at if submissions else None
+    if (
+        submitted_at is None
+        and type(facts[0].data) is events.Queued
+        and not sighting(facts[0]).polled
+    ):
+        submitted_at = facts[0].occurred_at
+    job = Job(
+        number, WHOLE, version, state, len(attempts), submitted_at, facts[-1].occurred_at,
+        facts[0].occurred_at, 0, Needs(cpus or 0, memory, gpus or 0, walltime=walltime), owner,
+        group, name, site, account, project, queue, None, key(site, native_id),
+        started_at=last.started_at if last and state is not WAITING and state is not HELD else None,
+        ended_at=ended_at, cause=cause, exit_code=exit_code, message=message,
+        native_id=native_id, source="observed",
+    )  # fmt: skip
+    return job, attempts
+
+
+def _description(submissions: list[Fact]) -> list[Any]:
+    """Each field from the best source that gives it."""
+    if len(submissions) == 1:
+        seen = sighting(submissions[0])
+        return [getattr(seen, name) for name in _DESCRIBED]
+    best_first = sorted(map(sighting, reversed(submissions)), key=lambda seen: seen.polled)
+    given = ([getattr(seen, name) for seen in best_first] for name in _DESCRIBED)
+    return [next((value for value in values if value is not None), None) for values in given]
+
+
+def _attempts(site: str, starts: list[Fact], later: list[Fact]) -> list[Attempt]:
+    """One for each start time. Each takes the events that fall before the next."""
+    by_time: dict[int, Sighting] = {}
+    for fact in starts:
+        seen, known = sighting(fact), by_time.get(fact.occurred_at)
+        if known is None or _weight(seen) >= _weight(known):
+            by_time[fact.occurred_at] = seen
+    if len(by_time) > 1:
+        # A poll's idea of when an attempt began can differ a little from accounting's.
+        accounted = [at for at, seen in by_time.items() if not seen.polled]
+        by_time = {
+            at: seen
+            for at, seen in by_time.items()
+            if not seen.polled or all(abs(at - other) > _LOGGING_DELAY for other in accounted)
+        }
+    times = list(by_time)
+    attempts = [
+        Attempt(
+            number, site, None, None, "running" if number == len(times) else "unknown", at,
+            cpus=seen.cpus, gpus=seen.gpus, nodes=seen.nodes, last_seen_at=at,
+        )
+        for number, (at, seen) in enumerate(by_time.items(), 1)
+    ]  # fmt: skip
+    ends: dict[int, Fact] = {}
+    for fact in later:
+        event: Any = fact.data
+        kind, at = type(event), fact.occurred_at
+        index = bisect_right(times, at) - 1
+        # A requeue in the very second of the next start belongs to the attempt before it.
+        if (
+            kind is events.AttemptFailed
+            and index > 0
+            and times[index] == at
+            and index - 1 not in ends
+        ):
+            index -= 1
+        if index < 0 or kind is events.Queued or kind is events.Held:
+            continue
+        if kind is events.SeenRunning:
+            attempts[index].last_seen_at, attempts[index].outcome = at, event.outcome
+        elif not event.sighting.is_order and _ends_better(fact, ends.get(index)):
+            ends[index] = fact
+    for index, fact in ends.items():
+        attempt, event = attempts[index], fact.data
+        attempt.state = _FINAL.get(type(event), FAILED).value
+        attempt.cause, attempt.message, _ = _ending(fact)
+        attempt.outcome = event.outcome
+        if not event.sighting.is_undated:
+            attempt.ended_at, attempt.last_seen_at = fact.occurred_at, None
+    return attempts
+
+
+def _weight(seen: Sighting) -> tuple[bool, bool]:
+    return not seen.polled, seen.cpus is not None
+
+
+def _ends_better(fact: Fact, earlier: Fact | None) -> bool:
+    if earlier is None:
+        return True
+    if sighting(fact).polled != sighting(earlier).polled:
+        return sighting(earlier).polled
+    # What follows a requeue happens in the queue, and is no part of the attempt.
+    return type(earlier.data) is not events.AttemptFailed or fact.occurred_at == earlier.occurred_at
+
+
+def _state(since_start: list[Fact], last: Attempt | None) -> tuple[State, Fact | None]:
+    """The state, and the event that says how the job or its last attempt ended."""
+    state = WAITING if last is None else RUNNING
+    requeue = end = order = None
+    for fact in since_start:
+        event: Any = fact.data
+        kind = type(event)
+        is_at_start = last is not None and fact.occurred_at == last.started_at
+        if event.sighting.is_order:
+            order = fact if kind is events.Cancelled or order is None else order
+        elif kind in _FINAL:
+            if end is None or sighting(end).polled or not event.sighting.polled:
+                end = fact
+        elif kind is events.SeenRunning:
+            state = RUNNING
+        elif kind is events.AttemptFailed:
+            if not (is_at_start and last is not None and last.state == "running"):
+                state, requeue = WAITING, fact
+        elif not is_at_start:
+            state = HELD if kind is events.Held else WAITING
+    if end is None:
+        return (
+            (_FINAL[type(order.data)], order)
+            if order
+            else (state, requeue if state is WAITING else None)
+        )
+    if order is not None and type(order.data) is events.Cancelled:
+        never_ran = last is None or requeue is not None
+        was_killed = getattr(end.data, "cause", None) in _KILLED
+        if order.occurred_at <= end.occurred_at + _LOGGING_DELAY and (never_ran or was_killed):
+            return CANCELLED, end
+    return _FINAL[type(end.data)], end
+
+
+def _ending(fact: Fact) -> tuple[Cause | None, str | None, int | None]:
+    event: Any = fact.data
+    return getattr(event, "cause", None), getattr(event, "message", None), event.outcome.exit_code
+
+
+def _cancellation(facts: list[Fact]) -> str | None:
+    cancels = [fact.data for fact in facts if isinstance(fact.data, events.Cancelled)]
+    for cancel in cancels:
+        if cancel.sighting and cancel.sighting.by:
+            return f"deleted by {cancel.sighting.by}"
+    return cancels[-1].reason if cancels else None

@@ -1,0 +1,1 @@
+"""Lists, counts and usage at any time."""

@@ -1,0 +1,1 @@
+"""Checkpoints, verification, export and restore."""

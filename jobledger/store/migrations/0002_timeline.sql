@@ -1,0 +1,1 @@
+-- The projections that follow the log, and the views for psql and Grafana.
