@@ -38,6 +38,10 @@ def source(import_id: str, line: int) -> str:
     return f"{import_id}:{line}"
 
 
+def source_prefix(import_id: str) -> str:
+    return f"{import_id}:"
+
+
 def standing(facts: Iterable[Fact]) -> list[Fact]:
     """A stream's events, less retractions and what they void."""
     kept: list[Fact] = []

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from jobledger.domain.policy.state import Policy
     from jobledger.domain.sanity import Check
     from jobledger.domain.site.state import Site
+    from jobledger.engine.imports.port import ImportsPort
     from jobledger.engine.past.port import PastPort
     from jobledger.engine.port import Watch
     from jobledger.engine.proof.port import ProofPort
@@ -77,6 +78,12 @@ class Engine:
         from jobledger.engine.past.service import PastService
 
         return PastService(self._database, self.set_up)
+
+    @cached_property
+    def imports(self) -> "ImportsPort":
+        from jobledger.engine.imports.service import ImportsService
+
+        return ImportsService(self._database, self.set_up)
 
     def submit(self, submission: m.Submission) -> list[Job]:
         if self._submitter is None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from jobledger.domain.event import Fact, Recorded
+from jobledger.domain.event import STORED_KEYS, Fact, Recorded
 from jobledger.store import codec
 from jobledger.store.database import Database
 
@@ -59,6 +59,18 @@ class Batch:
         self.streams.append(stream)
         self.versions.append(version)
         self.facts.append(fact)
+
+    def extend(self, stream: str, version: int, facts: list[Fact]) -> None:
+        """Add the events that follow `version`."""
+        self.streams += [stream] * len(facts)
+        self.versions += range(version + 1, version + 1 + len(facts))
+        self.facts += facts
+
+    def prepend(self, stream: str, fact: Fact) -> None:
+        """Begin a stream, ahead of all the batch's other events."""
+        self.streams.insert(0, stream)
+        self.versions.insert(0, 1)
+        self.facts.insert(0, fact)
 
     def parameters(
         self, policy_version: int | None, wake: bool, now: int | None = None
@@ -201,6 +213,16 @@ def read_streams(
         after = page[-1].stream, page[-1].version
     if stream:
         yield stream
+
+
+def streams_caused_by(database: Database, prefix: str, position: int) -> Iterator[list[str]]:
+    """A stretch of the log at a time: the streams of events whose `caused_by` begins so."""
+    query = """SELECT DISTINCT originator_id FROM jobledger.ledger_events
+               WHERE notification_id > %s AND notification_id <= %s AND position(%b IN state) > 0"""
+    needle = f'"{STORED_KEYS["caused_by"]}":"{prefix}'.encode()
+    for start in range(position, head(database), 2 * PAGE):
+        if rows := database.rows(query, [start, start + 2 * PAGE, needle]):
+            yield [stream for (stream,) in rows]
 
 
 def stream_version(database: Database, stream: str) -> int:

@@ -35,8 +35,9 @@ def test_what_had_happened_differs_from_what_was_known(ledger, submit, worker):
     worker.sync(End(id, 1, then, then))
     assert ledger.port.replay(Cut(as_of=then)).jobs == {"succeeded": 1}
     assert ledger.port.replay(Cut(known_at=then)).jobs == {"matched": 1}
+    assert ledger.job(id, position=1) is None
     with pytest.raises(NotFound, match="did not exist yet"):
-        ledger.job(id, position=1)
+        ledger.history(id, position=1)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,57 @@
 """The part of the Python API that imports other schedulers' history."""
 
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
 from jobledger.adapters.client.connection import Connection
+from jobledger.domain.errors import NotFound
+
+if TYPE_CHECKING:
+    from jobledger.adapters.importer.importer import ImportResult
+    from jobledger.domain.site.events import Dialect
+    from jobledger.engine.imports.port import Import
 
 
 class Importing(Connection):
-    pass
+    def import_history(
+        self,
+        *paths: str | os.PathLike[str],
+        site: str,
+        timezone: str | None = None,
+        columns: Sequence[str] | None = None,
+        dialect: "Dialect | None" = None,
+        on_problem: Callable[[str], None] | None = None,
+        on_progress: Callable[[int], None] | None = None,
+    ) -> "ImportResult":
+        """Import files or folders, plain or gzipped; `-` is standard input. A repeat adds nothing.
+
+        A record that cannot be read is counted, and its file and line go to `on_problem`; the rest
+        go on. `on_progress` gets the bytes read since its last call.
+        """
+        from jobledger.adapters.importer.importer import Importer
+
+        importer = Importer(self.port, site, timezone, columns, dialect, on_problem, on_progress)
+        return importer.run([os.fspath(path) for path in paths])
+
+    def imports(self) -> list["Import"]:
+        """Each file whose import added something, oldest first."""
+        return self.port.imports.listing()
+
+    def retract(
+        self, which: str | os.PathLike[str], *, site: str | None = None, reason: str | None = None
+    ) -> dict[str, int]:
+        """Void an import, named by its id or by its file or folder.
+
+        Gives the number of jobs changed, for each import that it names.
+        """
+        path = os.path.abspath(which)
+        found = [
+            each.id
+            for each in self.imports()
+            if site in (None, each.site)
+            and (each.id == which or f"{each.file}/".startswith(f"{path}/"))
+        ]
+        if not found:
+            raise NotFound(f"nothing was imported as {which}: see `jobledger import --list`")
+        return {id: self.port.imports.retract(id, reason) for id in found}

@@ -21,6 +21,8 @@ def separate(facts: Sequence[Fact]) -> list[list[Fact]]:
     A job is known by its submit time. An event without one joins the last job submitted before
     it, unless that had ended over a day earlier.
     """
+    if not facts:
+        return []
     by_submission: dict[int, list[Fact]] = {}
     undated = []
     for fact in facts:

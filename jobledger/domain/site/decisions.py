@@ -1,5 +1,6 @@
 """What each command does to a site."""
 
+import re
 from collections.abc import Sequence
 
 from jobledger.domain.errors import BadInput, Refused
@@ -12,6 +13,35 @@ from jobledger.domain.site.state import EVERYONE, Site
 def add_local(creator: str, capacity: Resources, storage: str, now: int) -> list[Fact]:
     """A job runs with its worker's rights, so at first the site is its creator's alone."""
     return [Fact(now, events.SiteAdded("local", capacity, (creator,), storage))]
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+        raise BadInput(f"{name!r} cannot name a site: use up to 64 letters, digits, . _ and -")
+
+
+def add_observed(now: int) -> list[Fact]:
+    return [Fact(now, events.SiteAdded(None, Resources(0, 0, 0), ()))]
+
+
+def observe(
+    site: Site, nodes: Sequence[events.Node], dialect: events.Dialect | None, now: int
+) -> list[Fact]:
+    """What an import says of the site itself, if it is news."""
+    if site.executor is not None:
+        raise Refused(f"site {site.name} runs jobs of its own: import under another name")
+    facts = []
+    if dialect is not None and dialect != site.dialect:
+        facts.append(Fact(now, events.DialectSet(dialect)))
+    known = set(site.nodes) if nodes else set()
+    if changed := tuple(n for n in {node.name: node for node in nodes}.values() if n not in known):
+        facts.append(Fact(now, events.NodesObserved(changed)))
+    return facts
+
+
+def retract(voided: Sequence[Fact], now: int) -> list[Fact]:
+    sources = tuple(sorted({str(fact.caused_by) for fact in voided}))
+    return [Fact(now, events.SiteRetracted(sources))] if sources else []
 
 
 def change_owners(site: Site, allow: Sequence[str], deny: Sequence[str], now: int) -> list[Fact]:

@@ -1,0 +1,1 @@
+"""Feeding files of history to the ledger."""

@@ -1,0 +1,1 @@
+"""Importing other schedulers' history, and taking it back."""

@@ -1,0 +1,141 @@
+"""Filing observations under the jobs that they belong to."""
+
+from collections.abc import Callable, Mapping
+
+from jobledger.domain.event import Fact
+from jobledger.domain.imports import standing
+from jobledger.domain.job import events, observed, reuse
+from jobledger.domain.job.ids import STREAM_PREFIX
+from jobledger.domain.job.state import Job
+from jobledger.projections import jobs, listing
+from jobledger.store import log
+from jobledger.store.database import Database
+
+_REFILED = "a later record showed that these belong to another job with the same id"
+
+Identity = tuple[int, int, bytes]
+
+
+class _Known:
+    """A job that has had the id, as the log has it."""
+
+    def __init__(self, number: int, stream: list[Fact]) -> None:
+        self.number, self.version = number, len(stream)
+        self.facts = {observed.identity(fact): fact for fact in standing(stream)}
+
+
+class Filing:
+    """One transaction's changes to the observed jobs of a site. It needs the decision lock.
+
+    All of an id's standing events are separated into jobs afresh whenever any is added or voided.
+    That is what makes the result the same in whatever order the records come.
+    """
+
+    def __init__(self, database: Database, site: str, now: int, caused_by: str) -> None:
+        self._database, self._site, self._now, self._caused_by = database, site, now, caused_by
+        self.batch = log.Batch()
+        #: The sources of the events that were new.
+        self.used: set[str | None] = set()
+        self._new: list[Job] = []
+        self.changed: list[Job] = []
+
+    def file(
+        self,
+        arrivals: Mapping[str, list[Fact]],
+        is_void: Callable[[Fact], bool] | None = None,
+        reason: str | None = _REFILED,
+    ) -> None:
+        """Add events by native id, and void those of these ids' that `is_void` picks."""
+        known = self._load(arrivals)
+        for native_id, facts in arrivals.items():
+            siblings = known.get(native_id, [])
+            everything: dict[Identity, Fact] = {}
+            for sibling in siblings:
+                everything |= sibling.facts
+            before = len(everything)
+            if is_void is not None:
+                everything = {k: fact for k, fact in everything.items() if not is_void(fact)}
+            for fact in facts:
+                if everything.setdefault(observed.identity(fact), fact) is fact:
+                    self.used.add(fact.caused_by)
+            if len(everything) != before:
+                groups = reuse.separate([everything[key] for key in sorted(everything)])
+                self._assign(events.Observed(self._site, native_id), groups, siblings, reason)
+
+    def write(self) -> None:
+        if self.changed:
+            jobs.save(self._database, self.changed)
+        if self.batch.facts:
+            parameters = self.batch.parameters(None, wake=False, now=self._now)
+            if self._new:
+                jobs.send_new(self._database, parameters, jobs.new_rows(self._new))
+            else:
+                log.send(self._database, parameters)
+            log.receive(self._database)
+
+    def _load(self, native_ids: Mapping[str, object]) -> dict[str | None, list[_Known]]:
+        keys = [observed.key(self._site, native_id) for native_id in native_ids]
+        found = sorted(listing.observed(self._database, keys), key=lambda job: job.number)
+        streams = log.read_named(self._database, [STREAM_PREFIX + job.id for job in found])
+        known: dict[str | None, list[_Known]] = {}
+        for job in found:
+            stream = [event.fact for event in streams[STREAM_PREFIX + job.id]]
+            known.setdefault(job.native_id, []).append(_Known(job.number, stream))
+        return known
+
+    def _assign(
+        self,
+        origin: events.Observed,
+        groups: list[list[Fact]],
+        siblings: list[_Known],
+        reason: str | None,
+    ) -> None:
+        """A job keeps its number: each group goes to the stream that has most of it already."""
+        homes: dict[int, _Known] = {}
+        free = list(siblings)
+        if len(groups) == len(siblings) == 1:
+            homes[0] = free.pop()
+        elif siblings:
+            claims = [
+                (_claim(group, sibling), -index, -sibling.number, sibling)
+                for index, group in enumerate(groups)
+                for sibling in siblings
+            ]
+            for share, index, _, sibling in sorted(claims, key=lambda c: c[:3], reverse=True):
+                if -index not in homes and sibling in free and (any(share) or not sibling.facts):
+                    homes[-index] = sibling
+                    free.remove(sibling)
+        for index, group in enumerate(groups):
+            if index in homes:
+                self._update(origin, homes[index], group, reason)
+            else:
+                self._create(origin, group)
+        for sibling in free:
+            self._update(origin, sibling, [], reason)
+
+    def _create(self, origin: events.Observed, group: list[Fact]) -> None:
+        stream = f"{STREAM_PREFIX}-{len(self._new) + 1}"
+        self.batch.extend(stream, 0, [Fact(self._now, origin, None, group[0].caused_by), *group])
+        self._new.append(observed.summarise(0, origin, group, len(group) + 1)[0])
+
+    def _update(
+        self, origin: events.Observed, known: _Known, group: list[Fact], reason: str | None
+    ) -> None:
+        wanted = set(map(id, group))
+        voided = {str(fact.caused_by) for fact in known.facts.values() if id(fact) not in wanted}
+        kept = {id(fact) for fact in known.facts.values() if fact.caused_by not in voided}
+        facts = [fact for fact in group if id(fact) not in kept]
+        if voided:
+            retracted = events.Retracted(tuple(sorted(voided)), reason)
+            facts.insert(0, Fact(self._now, retracted, None, self._caused_by))
+        if facts:
+            self.batch.extend(f"{STREAM_PREFIX}{known.number}", known.version, facts)
+            version = known.version + len(facts)
+            self.changed.append(observed.summarise(known.number, origin, group, version)[0])
+
+
+def _claim(group: list[Fact], sibling: _Known) -> tuple[int, int]:
+    """How much of a group a stream holds. Events that give the submit time count first."""
+    held = set(map(id, sibling.facts.values()))
+    shared = [fact for fact in group if id(fact) in held]
+    return sum(observed.sighting(fact).submitted_at is not None for fact in shared), len(shared)
