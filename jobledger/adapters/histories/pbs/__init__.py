@@ -1,0 +1,1 @@
+"""Readers of what PBS Pro, OpenPBS and Torque write."""

@@ -1,0 +1,66 @@
+"""The two layouts in which `qstat -f` and `pbsnodes` list things, read into one shape."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from jobledger.adapters.histories.history import Rejected
+from jobledger.adapters.histories.json_stream import Member
+from jobledger.adapters.histories.pbs.attributes import Attributes
+from jobledger.adapters.histories.text import Line, Unterminated
+
+_ATTRIBUTE = re.compile(r"(?: +|\t(?=\S+ = ))([\w.-]+) =(?: (.*)|$)", re.DOTALL)
+#: They hold the user's environment, and so secrets.
+_DROPPED = ("Variable_List", "Submit_arguments", "submit_args", "argument_list")
+
+
+class Listed(NamedTuple):
+    line: int
+    name: str
+    attributes: Attributes
+
+
+def from_text(lines: Iterator[Line], heading: re.Pattern[str]) -> Iterator[Listed | Rejected]:
+    listed = None
+    key: str | None = None
+    for number, line in lines:
+        if found := heading.match(line):
+            if listed:
+                yield listed
+            listed, key = Listed(number, found[1], {}), None
+        elif listed is None:
+            yield Rejected(number, "it comes before the first job or node")
+        elif found := _ATTRIBUTE.match(line):
+            # A value with raw line ends can look like more attributes, so the first one stands.
+            key = None if found[1] in _DROPPED or found[1] in listed.attributes else found[1]
+            if key:
+                listed.attributes[key] = found[2] or ""
+        elif type(line) is Unterminated and line.startswith(" "):
+            yield Rejected(listed.line, "it is cut short")
+            return
+        elif key:
+            listed.attributes[key] += line[1:] if line[:1] == "\t" else f"\n{line}"
+    if listed:
+        yield listed
+
+
+def from_json(members: Iterator[Member | Rejected]) -> Iterator[Listed | Rejected]:
+    for member in members:
+        if isinstance(member, Rejected):
+            yield member
+        elif isinstance(member[2], dict):
+            yield Listed(member[0], member[1], _flattened(member[2]))
+        else:
+            yield Rejected(member[0], "it should be a JSON object of attributes")
+
+
+def _flattened(tree: dict[str, Any]) -> Attributes:
+    flat = {}
+    for key, value in tree.items():
+        if key in _DROPPED or value is None:
+            continue
+        if isinstance(value, dict):
+            flat.update({f"{key}.{name}": str(inner) for name, inner in value.items()})
+        else:
+            flat[key] = str(value)
+    return flat

@@ -1,0 +1,193 @@
+"""`sacct --parsable` and `--parsable2`: a row for each job, followed by one for each step."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import tzinfo
+
+from msgspec import Struct
+
+from jobledger.adapters.histories.figures import span
+from jobledger.adapters.histories.history import Item, Options, Rejected
+from jobledger.adapters.histories.local_time import settle
+from jobledger.adapters.histories.report import Allocation, Report, Request
+from jobledger.adapters.histories.slurm import jobs, values
+from jobledger.adapters.histories.text import Line, Unusable, intact
+from jobledger.domain.errors import BadInput
+from jobledger.domain.job.records import Record
+
+FIELDS = (
+    "JobID,User,Group,Account,WCKey,Partition,State,Reason,ExitCode,Submit,Start,End,Elapsed,"
+    "Timelimit,ReqTRES,AllocTRES,NodeList,TotalCPU,MaxRSS,JobName"
+)
+REMEDY = f"run `sacct --allusers --duplicates --parsable2 --format {FIELDS}`"
+
+_HEADER = re.compile(r"(?:[\w ]*\|)*? *JobID(?:Raw)? *(?:\|[\w ]*)*", re.IGNORECASE)
+_HEADERLESS = re.compile(r"[0-9][^|\s]*\|.*\||.*\|(?:COMPLETED|FAILED|CANCELLED|RUNNING|PENDING)\b")
+#: Columns that may hold the separator, the likeliest first.
+_FREE_TEXT = ("jobname", "submitline", "comment", "constraints", "admincomment", "workdir")
+_CHECKED = {
+    "jobid": re.compile(r"[0-9].*"),
+    "state": re.compile(r"[A-Z_]+( by .*)?"),
+    "exitcode": re.compile(r"([0-9]+:[0-9]+)?"),
+    **dict.fromkeys(("submit", "start", "end"), re.compile(r"[0-9]{4}.*|Unknown|None|")),
+}
+
+
+class _Row(dict[str, str]):
+    def __missing__(self, column: str) -> str:
+        return ""
+
+    @property
+    def job_id(self) -> str:
+        return self["jobid"] or self["jobidraw"]
+
+
+class _Job(Struct):
+    """A job's row, with what its steps have added."""
+
+    line: int
+    row: _Row
+    steps_cpu: float = 0
+    peak_memory: int = 0
+
+
+def opens(line: str, options: Options) -> bool:
+    return "|" in line and bool(
+        options.columns or _HEADER.fullmatch(line) or _HEADERLESS.match(line)
+    )
+
+
+def read(lines: Iterator[Line], options: Options) -> Iterator[Item]:
+    columns: Sequence[str] = ()
+    job = None
+    steps: list[Item] = []
+    for number, line in lines:
+        if "|" in line and _HEADER.fullmatch(line):
+            columns = _columns(number, line.split("|"))
+            continue
+        if not columns and "|" in line:
+            columns = _given_columns(number, line, options)
+        try:
+            row = _row(intact(line), columns)
+        except BadInput as error:
+            steps.append(Rejected(number, str(error)))
+        else:
+            job_id, is_step, _ = row.job_id.partition(".")
+            if is_step and "[" not in job_id:
+                if job and job.row.job_id == job_id:
+                    job.steps_cpu += values.seconds(row["totalcpu"]) or 0
+                    job.peak_memory = max(job.peak_memory, values.amount(row["maxrss"]) or 0)
+                steps.append(Record(number, job_id, []))
+            else:
+                yield from _records(job, options.timezone)
+                yield from steps
+                job, steps = _Job(number, row), []
+        if len(steps) > jobs.LARGEST_RANGE:
+            yield from steps
+            steps = []
+    yield from _records(job, options.timezone)
+    yield from steps
+
+
+def _columns(line: int, names: Sequence[str]) -> list[str]:
+    columns = [name.partition("%")[0].strip().lower() for name in names]
+    for needed in (("JobID", "JobIDRaw"), ("State",), ("Submit", "Start", "End")):
+        if not any(name.lower() in columns for name in needed):
+            raise Unusable(line, f"there is no {' or '.join(needed)} column: {REMEDY}")
+    return columns if columns[-1] else columns[:-1]
+
+
+def _given_columns(number: int, line: str, options: Options) -> list[str]:
+    if not options.columns:
+        raise Unusable(
+            number,
+            "this `sacct` output has no header: name its fields with --columns, in the order "
+            "of sacct's --format, such as --columns JobID,User,State,Submit,Start,End",
+        )
+    return _columns(number, options.columns)
+
+
+def _row(line: str, columns: Sequence[str]) -> _Row:
+    if not columns:
+        raise BadInput("it comes before the first row")
+    cells = line.split("|")
+    if len(cells) > len(columns) and not cells[-1]:
+        # `--parsable` ends each row with a separator, but an empty last cell looks the same.
+        readings = [cells[:-1], cells]
+    else:
+        readings = [cells]
+    for cells in readings:
+        extra = len(cells) - len(columns)
+        if extra == 0 and len(readings) == 1:
+            return _Row(zip(columns, cells, strict=True))
+        for at in (columns.index(name) for name in _FREE_TEXT if name in columns and extra > 0):
+            joined = [*cells[:at], "|".join(cells[at : at + extra + 1]), *cells[at + extra + 1 :]]
+            if _is_aligned(row := _Row(zip(columns, joined, strict=True))):
+                return row
+        if extra == 0 and _is_aligned(row := _Row(zip(columns, cells, strict=True))):
+            return row
+    raise BadInput(f"its {len(cells)} fields do not fit the {len(columns)} columns")
+
+
+def _is_aligned(row: _Row) -> bool:
+    return all(form.fullmatch(row[name]) for name, form in _CHECKED.items() if name in row)
+
+
+def _records(job: _Job | None, zone: tzinfo | None) -> Sequence[Item]:
+    if job is None:
+        return ()
+    row = job.row
+    code, _, signal = row["exitcode"].partition(":")
+    try:
+        report = _report(job, zone)
+        return jobs.records(
+            job.line, row.job_id, report, values.count(code), values.count(signal), row["reason"]
+        )
+    except BadInput as error:
+        return [Rejected(job.line, str(error))]
+
+
+def _report(job: _Job, zone: tzinfo | None) -> Report:
+    row = job.row
+    elapsed = (
+        values.seconds(row["elapsed"]) if "elapsed" in row else values.count(row["elapsedraw"])
+    )
+    if elapsed is not None:
+        elapsed += values.seconds(row["suspended"]) or 0
+    submit, start, end = (
+        values.times(row[name], zone, job.line) for name in ("submit", "start", "end")
+    )
+    submitted, started, ended = settle(submit, start, end, elapsed)
+    given = values.trackable(row["alloctres"])
+    cpus = given.cpus or values.count(row["alloccpus"] or row["ncpus"])
+    return Report(
+        submitted,
+        owner=row["user"] or row["uid"] or None,
+        group=row["group"] or row["gid"] or None,
+        name=row["jobname"] or None,
+        account=row["account"] or None,
+        project=row["wckey"].lstrip("*") or None,
+        queue=row["partition"] or None,
+        request=_request(row),
+        started=ended - elapsed if "start" not in row and ended and elapsed else started,
+        allocation=Allocation(cpus, given.gpus, row["nodelist"] or None),
+        status=row["state"],
+        seen=started + elapsed if started and elapsed else None,
+        ended=ended,
+        # Without its steps, as under `--allocations`, a job's CPU time is printed as zero.
+        cpu_seconds=values.seconds(row["totalcpu"]) or job.steps_cpu or None,
+        peak_memory=job.peak_memory or values.amount(row["maxrss"]) or None,
+    )
+
+
+def _request(row: _Row) -> Request:
+    asked = values.trackable(row["reqtres"])
+    cpus = asked.cpus or values.count(row["reqcpus"]) or None
+    memory = asked.memory or values.requested_memory(
+        row["reqmem"],
+        cpus or values.count(row["ncpus"] or row["alloccpus"]),
+        values.count(row["reqnodes"]) or values.count(row["nnodes"]),
+    )
+    minutes = values.count(row["timelimitraw"])
+    walltime = span(minutes * 60) if minutes else values.seconds(row["timelimit"])
+    return Request(cpus, memory, asked.gpus, walltime)
