@@ -18,7 +18,7 @@ from jobledger.domain.site.events import SITE_PREFIX
 from jobledger.domain.site.state import LOCAL
 from jobledger.engine.changes import Changes, command_id, decide
 from jobledger.projections import settings
-from jobledger.store import blobs, sandboxes
+from jobledger.store import blobs, leases, sandboxes
 from jobledger.store.database import Database
 
 #: A sandbox that no job was assigned is purged after this long.
@@ -45,6 +45,7 @@ def set_policy(database: Database, wanted: Mapping[str, Any], checks: Collection
             policy, wanted, checks, settings.sites(database), changes.now
         )
         changes.record_other(POLICY_STREAM, version, facts)
+        leases.disturb_all(database)
 
     decide(database, command_id("policy"), use_case)
 
@@ -58,6 +59,7 @@ def set_site(
         if storage is not None:
             facts += site_decisions.change_storage(site, storage, changes.now)
         changes.record_other(SITE_PREFIX + name, site.version, facts)
+        leases.disturb_all(database)
 
     decide(database, command_id("site"), use_case)
 

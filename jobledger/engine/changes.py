@@ -14,6 +14,9 @@ from jobledger.store.database import Database
 
 T = TypeVar("T")
 
+#: This many rows go with the append, to save a round trip. More would hold its lock too long.
+_FEW = 8
+
 
 def command_id(name: str) -> str:
     """A name for one command, which every event that it causes carries."""
@@ -37,8 +40,7 @@ def decide(
     """
 
     def transaction() -> T:
-        with database.transaction():
-            locks.lock_decisions(database)
+        with locks.deciding(database):
             changes = Changes(database, caused_by, worker)
             result = use_case(changes)
             changes.write()
@@ -139,10 +141,13 @@ class Changes:
         """The append comes last, so that its lock is held only until the commit."""
         if not self._batch.facts:
             return
-        self.save_rows()
+        if len(self._unsaved) > _FEW:
+            self.save_rows()
         self.save_edges()
         if self._spent_environments:
             environments.drop(self.database, self._spent_environments)
         if self._disturbed:
             leases.disturb(self.database, self._disturbed)
-        log.append(self.database, self._batch, wake=self._wake or bool(self._disturbed))
+        events = self._batch.parameters(None, wake=self._wake or bool(self._disturbed))
+        jobs.send_changed(self.database, events, list(self._unsaved.values()))
+        log.receive(self.database)

@@ -56,7 +56,8 @@ class Shift:
         first = log.read_stream(database, worker)[0]
         assert isinstance(first.fact.data, WorkerJoined)
         self._joined, self._joined_at = first.fact.data, first.fact.occurred_at
-        self._versions: tuple[int, int] | None = None
+        #: A change of the policy or the site disturbs every lease.
+        self._knows_settings = False
         #: The jobs that the worker holds. They are current unless its lease says otherwise.
         self._held: dict[str, Job] = {}
         self._next_upkeep = 0
@@ -74,6 +75,7 @@ class Shift:
         answer, claimed, changes = decide(
             self._database, self._worker, lambda c: self._decide(c, request, held), self._worker
         )
+        self._knows_settings = True
         self._remember(held, changes.jobs.items())
         # Specs never change, so they are read after the lock is let go.
         answer.orders = claims.orders(self._database, claimed, self._context)
@@ -93,9 +95,12 @@ class Shift:
     ) -> tuple[Synced, list[Job], Changes]:
         database, now = self._database, changes.now
         renewal = leases.renew(database, self._worker, request.batch)
-        self._refresh_settings()
-        answer = Synced(now, storage=self._site.storage, expired=renewal is None)
         wants_held = renewal is None or renewal.disturbed or request.wants_held
+        if wants_held or not self._knows_settings:
+            self._knows_settings = False
+            self._policy = settings.policy(database)[0]
+            self._site = settings.site(database, self._joined.site)
+        answer = Synced(now, storage=self._site.storage, expired=renewal is None)
         if wants_held:
             held.clear()
             mine = changes.know(queue.held_by(database, [self._worker]))
@@ -125,13 +130,6 @@ class Shift:
         if request.wants_pending and not claimed:
             answer.pending = self._is_work_pending(answer.due_at, now)
         return answer, claimed, changes
-
-    def _refresh_settings(self) -> None:
-        versions = settings.versions(self._database, self._joined.site)
-        if versions != self._versions:
-            self._policy = settings.policy(self._database)[0]
-            self._site = settings.site(self._database, self._joined.site)
-            self._versions = versions
 
     def _take_reports(self, changes: Changes, request: Sync, held: dict[str, Job]) -> None:
         database, jobs = self._database, changes.jobs

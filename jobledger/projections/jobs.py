@@ -14,11 +14,14 @@ from jobledger.store import log
 from jobledger.store.database import Database, Parameters
 
 _COLUMNS = [f'"{name}"' for name in Job.__struct_fields__[2:]]
-_SAVE = f"""
-INSERT INTO jobledger.jobs SELECT * FROM json_populate_recordset(NULL::jobledger.jobs, $1)
+_UPSERT = f"""
+INSERT INTO jobledger.jobs
+SELECT * FROM json_populate_recordset(NULL::jobledger.jobs, (SELECT {{}}::json))
 ON CONFLICT (number, element) DO UPDATE
 SET {", ".join(f"{column} = excluded.{column}" for column in _COLUMNS)}
-""".encode()
+"""
+_SAVE = _UPSERT.format("$1").encode()
+_APPEND_CHANGED = log.append_with(_UPSERT.format("$8"))
 _APPEND_NEW = log.append_with(f"""
 INSERT INTO jobledger.jobs (number, element, {", ".join(_COLUMNS)})
 SELECT last_job + generate_series(first, last), element, {", ".join(_COLUMNS)}
@@ -64,6 +67,13 @@ def new_rows(jobs: Sequence[Job]) -> list[bytes]:
 
 def send_new(database: Database, events: list[bytes | None], rows: list[bytes]) -> None:
     log.send(database, [*events, *rows], _APPEND_NEW)
+
+
+def send_changed(database: Database, events: list[bytes | None], jobs: Sequence[Job]) -> None:
+    if jobs:
+        log.send(database, [*events, encode(jobs)], _APPEND_CHANGED)
+    else:
+        log.send(database, events)
 
 
 def save(database: Database, jobs: Sequence[Job]) -> None:

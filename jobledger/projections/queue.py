@@ -22,7 +22,7 @@ _NEXT = f"""
 SELECT json_agg(job) FROM (
     SELECT * FROM {_QUEUED} AND shape = $1 AND ready_at <= $2
     AND (ready_at, number, element) >= ($3, $4, $5) AND ($6::bigint[] IS NULL OR number = ANY($6))
-    {_ORDER} LIMIT $7) job
+    {_ORDER} LIMIT (SELECT $7::integer)) job
 """.encode()
 
 

@@ -3,7 +3,7 @@
 from functools import reduce
 
 from jobledger.domain.errors import NotFound
-from jobledger.domain.event import Recorded
+from jobledger.domain.event import Cut, Recorded
 from jobledger.domain.policy import state as policy_state
 from jobledger.domain.policy.events import POLICY_STREAM
 from jobledger.domain.policy.state import Policy
@@ -20,14 +20,18 @@ def policy(database: Database) -> tuple[Policy, int]:
     return reduce(policy_state.evolve, facts, Policy()), len(facts)
 
 
-def versions(database: Database, site: str) -> tuple[int, int]:
-    """Something that changes whenever the policy or the site does."""
-    return log.stream_versions(database, POLICY_STREAM, SITE_PREFIX + site)
-
-
 def sites(database: Database) -> dict[str, Site]:
     folded = map(_fold_site, log.read_streams(database, SITE_PREFIX))
     return {site.name: site for site in folded}
+
+
+def sites_at(database: Database, cut: Cut) -> list[Site]:
+    """An imported site may be added long after what is known of it had happened."""
+    return [
+        _fold_site([stream[0], *filter(cut.keeps, stream[1:])])
+        for stream in log.read_streams(database, SITE_PREFIX)
+        if any(cut.keeps(event) and not event.fact.data.IS_TIMELESS for event in stream)
+    ]
 
 
 def site(database: Database, name: str) -> Site:

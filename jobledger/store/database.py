@@ -18,7 +18,7 @@ Parameters = Sequence[Any] | Mapping[str, Any] | None
 # a table was small has to suit it when it is large.
 _BEGIN = b"""BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL idle_in_transaction_session_timeout = '4s';
-SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off"""
+SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off;"""
 
 
 class Conflict(JobledgerError):
@@ -197,36 +197,37 @@ class Database:
             link.consume_input()
 
     def _result(self, link: pq.abc.PGconn) -> pq.abc.PGresult:
-        first = None
+        results = []
         while True:
             while link.is_busy():
                 self._idle.poll()
                 link.consume_input()
-            result = link.get_result()
-            if result is None:
+            if (result := link.get_result()) is None:
                 break
-            first = first or result
-        assert first is not None
-        if first.status == pq.ExecStatus.FATAL_ERROR:
-            raise errors.error_from_result(first)
-        return first
+            results.append(result)
+        for result in results:
+            if result.status == pq.ExecStatus.FATAL_ERROR:
+                raise errors.error_from_result(result)
+        return results[-1]
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Inside another transaction, this joins it."""
+    def transaction(self, first: bytes = b"") -> Iterator[list[bytes | None]]:
+        """Inside another transaction, this joins it.
+
+        The statement `first` saves a round trip by going with BEGIN, and its row is given.
+        """
         if self._in_transaction:
-            yield
+            yield self.call(first) if first else []
             return
         link = self.connection().pgconn
-        try:
-            link.send_query(_BEGIN)
-            self._flush(link)
-            self._result(link)
-        except BaseException as error:
-            raise self._translate(error) from None
         self._in_transaction = True
         try:
-            yield
+            try:
+                link.send_query(_BEGIN + first)
+                self._flush(link)
+            except BaseException as error:
+                raise self._translate(error) from None
+            yield self.receive()
             self.call(b"COMMIT")
         except BaseException:
             self._roll_back()

@@ -46,6 +46,10 @@ def disturb(database: Database, workers: Collection[str]) -> None:
     database.rows(query, [list(workers)])
 
 
+def disturb_all(database: Database) -> None:
+    database.rows("UPDATE jobledger.leases SET disturbed = true")
+
+
 def end(database: Database, worker: str) -> bool:
     query = "DELETE FROM jobledger.leases WHERE worker = %s RETURNING true"
     return bool(database.value(query, [worker]))

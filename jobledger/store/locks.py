@@ -1,7 +1,8 @@
 """The ledger's two locks, and what to do about a client that freezes while it holds one."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from jobledger.domain.errors import Refused
@@ -20,11 +21,12 @@ WHERE locktype = 'advisory' AND classid = 1785684588 AND objid > 0 AND granted
 """
 
 
-def lock_decisions(database: Database) -> None:
-    """Until the transaction ends, nobody else changes an existing job, a site or the policy."""
-    clock = database.call(b"SELECT jobledger.lock(1), jobledger.clock()")[1]
-    assert clock
-    database.set_clock(int(clock))
+@contextmanager
+def deciding(database: Database) -> Iterator[None]:
+    """A transaction in which nobody else changes an existing job, a site or the policy."""
+    with database.transaction(b"SELECT jobledger.lock(1), jobledger.clock()") as (_, clock):
+        database.set_clock(int(clock or 0))
+        yield
 
 
 def patiently(database: Database, transaction: Callable[[], T]) -> T:

@@ -35,9 +35,8 @@ SELECT last_position, last_job, clock FROM head
 _SELECT = """SELECT notification_id, originator_id, originator_version, topic, state
              FROM jobledger.ledger_events"""
 
-_VERSION = b"""(SELECT originator_version FROM jobledger.ledger_events
-                WHERE originator_id = $%d ORDER BY originator_version DESC LIMIT 1)"""
-_VERSIONS = b"SELECT %b, %b" % (_VERSION % 1, _VERSION % 2)
+_VERSION = b"""SELECT (SELECT originator_version FROM jobledger.ledger_events
+                       WHERE originator_id = $1 ORDER BY originator_version DESC LIMIT 1)"""
 
 
 class Appended(NamedTuple):
@@ -158,7 +157,7 @@ def read_stream(database: Database, stream: str) -> list[Recorded]:
 
 
 def read_first_events(database: Database, streams: Sequence[str]) -> list[Recorded]:
-    query = f"""SELECT first.* FROM unnest(string_to_array(%s, E'\\n')) stream,
+    query = f"""SELECT first.* FROM unnest(string_to_array((SELECT %s::text), E'\\n')) stream,
                 LATERAL ({_SELECT} WHERE originator_id = stream AND originator_version = 1
                          LIMIT 1) first"""
     return _decoded(database.rows(query, ["\n".join(streams)]))
@@ -166,7 +165,7 @@ def read_first_events(database: Database, streams: Sequence[str]) -> list[Record
 
 def read_named(database: Database, streams: Collection[str]) -> dict[str, list[Recorded]]:
     """Those of the streams that exist."""
-    query = f"""SELECT each.* FROM unnest(string_to_array(%s, E'\\n')) stream,
+    query = f"""SELECT each.* FROM unnest(string_to_array((SELECT %s::text), E'\\n')) stream,
                 LATERAL ({_SELECT} WHERE originator_id = stream ORDER BY originator_version) each"""
     found: dict[str, list[Recorded]] = {}
     for event in _decoded(database.rows(query, ["\n".join(streams)]) if streams else []):
@@ -227,12 +226,7 @@ def streams_caused_by(database: Database, prefix: str, position: int) -> Iterato
 
 def stream_version(database: Database, stream: str) -> int:
     """0 if there is no such stream."""
-    return stream_versions(database, stream, stream)[0]
-
-
-def stream_versions(database: Database, one: str, other: str) -> tuple[int, int]:
-    first, second = database.call(_VERSIONS, one.encode(), other.encode())
-    return int(first or 0), int(second or 0)
+    return int(database.call(_VERSION, stream.encode())[0] or 0)
 
 
 def moved_past(database: Database, versions: Sequence[tuple[str, int]]) -> set[str]:

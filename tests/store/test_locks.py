@@ -23,8 +23,7 @@ from jobledger.domain.worker import WorkerLeft
 
 database, batch = Database(os.environ["JOBLEDGER_DB"]), log.Batch()
 batch.add("worker-frozen", 1, Fact(0, WorkerLeft("never committed")))
-with database.transaction():
-    locks.lock_decisions(database)
+with locks.deciding(database):
     log.append(database, batch)
     if sys.argv[1] == "with an answer unread":
         database.send(b"SELECT repeat('x', 20000000)", [])
@@ -50,8 +49,7 @@ def test_others_get_past_a_stopped_process(ledger, moment):
 def test_a_client_idle_in_a_transaction_loses_its_lock_and_is_told(ledger, db):
     ledger.submit(TRUE)
     idle, changes = Database(db), []
-    with pytest.raises(Unreachable), idle.transaction():
-        locks.lock_decisions(idle)
+    with pytest.raises(Unreachable), locks.deciding(idle):
         changes += ledger.cancel(1)
     assert changes[0].changed
     assert idle.value("SELECT 1") == 1

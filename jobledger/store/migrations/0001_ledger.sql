@@ -102,7 +102,7 @@ CREATE TABLE jobledger.leases (
     seen_at bigint NOT NULL,
     -- The last batch of reports that was committed, so that a repeat is known for one.
     batch bigint NOT NULL DEFAULT 0,
-    -- Someone else has changed a job that this worker holds.
+    -- Someone else has changed the policy, a site, or a job that this worker holds.
     disturbed boolean NOT NULL DEFAULT false
 );
 
