@@ -34,29 +34,39 @@ class Installation:
     def url_and_password(self) -> tuple[str, str | None]:
         return split_password(self.url())
 
-    def engine(self) -> Engine:
+    def engine(self, set_up: bool = True) -> Engine:
+        """The private server is given a ledger at once, unless one is to be restored."""
         database = Database(self.url(), self.server.start if self.server else None)
         name = "jobledger" if self.server else database.name()
         storage = os.path.join(self.home, "storage")
         engine = Engine(
             database, Surroundings(name, identity()[0], machine.capacity, storage, _checks)
         )
-        if self.server:
+        if self.server and set_up:
             engine.set_up()
         return engine
 
-    def open(self) -> "Ledger":
-        return Ledger(self.engine(), self.home)
+    def open(self, set_up: bool = True) -> "Ledger":
+        return Ledger(self.engine(set_up), self.home)
 
 
 class Ledger(Client):
     """A ledger of jobs. Open one with `Ledger.open()`, best in a `with` statement."""
 
     @classmethod
-    def open(cls, db: str | None = None, *, home: str | os.PathLike[str] | None = None) -> Self:
-        """With no arguments, this opens the ledger that the command line uses."""
+    def open(
+        cls,
+        db: str | None = None,
+        *,
+        home: str | os.PathLike[str] | None = None,
+        set_up: bool = True,
+    ) -> Self:
+        """With no arguments, this opens the ledger that the command line uses.
+
+        `set_up=False` leaves a new private server empty, for `restore`.
+        """
         installation = Installation(db, home)
-        return cls(installation.engine(), installation.home)
+        return cls(installation.engine(set_up), installation.home)
 
 
 @cache

@@ -18,21 +18,22 @@ from jobledger.store.database import Database
 _MOST_NAMED = 20
 
 #: A job, and what it still waits for.
-_Folded = tuple[Job, list[dependencies.Edge]]
+Folded = tuple[Job, list[dependencies.Edge]]
 
 
-class _Fold:
+class Fold:
     """Streams come in the order of their names, so memory holds one job and its array's parent."""
 
-    def __init__(self, database: Database, cut: Cut) -> None:
-        self._database, self._cut = database, cut
+    def __init__(self, streams: Iterator[list[Recorded]], cut: Cut) -> None:
+        self._streams, self._cut = streams, cut
+        self._parents: dict[int, Job] = {}
         self._events = self._position = 0
         self._states: Counter[State] = Counter()
 
-    def __iter__(self) -> Iterator[_Folded]:
-        cut = self._cut
-        parents: dict[int, Job] = {}
-        for stream in log.read_streams(self._database, "", until=log.head(self._database)):
+    def __iter__(self) -> Iterator[Folded]:
+        """After an error, iterating again goes on with the next stream."""
+        cut, parents = self._cut, self._parents
+        for stream in self._streams:
             if cut != PRESENT and not (stream := [event for event in stream if cut.keeps(event)]):
                 continue
             self._events += len(stream)
@@ -45,6 +46,7 @@ class _Fold:
             if job.array_size:
                 parents = {n: p for n, p in parents.items() if job.id.startswith(p.id)}
                 parents[job.number] = job
+                self._parents = parents
             elif job.source != "retracted":
                 self._states[job.state] += 1
             yield job, _edges(job, stream) if job.unmet else []
@@ -55,7 +57,7 @@ class _Fold:
 
 
 def replay(database: Database, cut: Cut) -> Replay:
-    fold = _Fold(database, cut)
+    fold = Fold(_streams(database), cut)
     for _ in fold:
         pass
     return fold.result()
@@ -66,13 +68,13 @@ def rebuild(database: Database) -> Replay:
 
     Each chunk is mended in a transaction of its own, so stopping at any point harms nothing.
     """
-    fold, run = _Fold(database, PRESENT), partial(decide, database, command_id("rebuild"))
+    fold, run = Fold(_streams(database), PRESENT), partial(decide, database, command_id("rebuild"))
     # Strays go first, since one may hold the key of a real job.
     strays = [job_id(*key) for key in jobs.remove_strays(database)]
     named, differences = strays[:_MOST_NAMED], len(strays)
     folded = iter(fold)
     while chunk := list(islice(folded, CHUNK)):
-        if suspects := _wrong(database, chunk):
+        if suspects := wrong(database, chunk):
             mended = run(partial(_mend, suspects))
             differences += len(mended)
             named = (named + mended)[:_MOST_NAMED]
@@ -80,25 +82,30 @@ def rebuild(database: Database) -> Replay:
     return fold.result((named + strays)[:_MOST_NAMED], differences + len(strays))
 
 
+def _streams(database: Database) -> Iterator[list[Recorded]]:
+    yield from log.read_streams(database, "", until=log.head(database))
+
+
 def _edges(job: Job, stream: list[Recorded]) -> list[dependencies.Edge]:
     return [(job.id, each) for each in dependencies.fold(event.fact for event in stream)]
 
 
-def _wrong(database: Database, chunk: list[_Folded]) -> list[_Folded]:
-    wrong = {chunk[place][0].id for place in jobs.differing(database, [job for job, _ in chunk])}
+def wrong(database: Database, chunk: list[Folded]) -> list[Folded]:
+    """Those of the jobs whose rows say something else."""
+    ids = {chunk[place][0].id for place in jobs.differing(database, [job for job, _ in chunk])}
     stored = set(dependencies.of_jobs(database, [job.id for job, _ in chunk]))
-    wrong.update(id for id, _ in stored ^ {edge for _, edges in chunk for edge in edges})
-    return [each for each in chunk if each[0].id in wrong]
+    ids.update(id for id, _ in stored ^ {edge for _, edges in chunk for edge in edges})
+    return [each for each in chunk if each[0].id in ids]
 
 
-def _mend(suspects: list[_Folded], changes: Changes) -> list[str]:
+def _mend(suspects: list[Folded], changes: Changes) -> list[str]:
     """A row may differ only because its job has moved on, so such jobs are folded again."""
     database = changes.database
     moved = log.moved_past(database, [(STREAM_PREFIX + job.id, job.version) for job, _ in suspects])
     if moved:
         again = [_refold(database, stream.removeprefix(STREAM_PREFIX)) for stream in moved]
         suspects = [each for each in suspects if STREAM_PREFIX + each[0].id not in moved]
-        suspects += _wrong(database, again)
+        suspects += wrong(database, again)
     ids = [job.id for job, _ in suspects]
     if suspects:
         jobs.save(database, [job for job, _ in suspects])
@@ -107,6 +114,6 @@ def _mend(suspects: list[_Folded], changes: Changes) -> list[str]:
     return ids
 
 
-def _refold(database: Database, id: str) -> _Folded:
+def _refold(database: Database, id: str) -> Folded:
     story = stories.steps(database, id, PRESENT)
     return story[-1].job, _edges(story[-1].job, [step.event for step in story])

@@ -1,0 +1,1 @@
+"""What is kept outside the database: exports, checkpoints and the key that signs them."""

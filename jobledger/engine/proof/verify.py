@@ -1,0 +1,22 @@
+"""Every check of a ledger, while work goes on."""
+
+from collections.abc import Sequence
+
+from jobledger.engine.proof import agreement, tables
+from jobledger.engine.proof.files import FileCheck
+from jobledger.engine.proof.hashing import Hashing
+from jobledger.engine.proof.messages import Chunk, TreeHead, Verdict
+from jobledger.engine.proof.tree import Tree
+from jobledger.store import snapshot
+from jobledger.store.database import Database
+
+
+def verify(database: Database, checkpoints: Sequence[TreeHead]) -> Verdict:
+    hashing, files = Hashing(database, Tree(checkpoints)), FileCheck()
+    with agreement.started(database) as disagreements, snapshot.of(database) as frozen:
+        for _ in hashing.read(frozen):
+            pass
+        for chunk in tables.read(frozen, Chunk):
+            files.add(chunk.digest, chunk.chunk, chunk.data)
+        findings = [*filter(None, [hashing.mismatch]), *files.finish(), *disagreements()]
+    return hashing.tree.verdict(findings, hashing.hashed, files.count)
