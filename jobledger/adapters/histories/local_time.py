@@ -5,7 +5,9 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 from itertools import pairwise, product
 
+from jobledger.adapters.histories.figures import moment
 from jobledger.adapters.histories.text import Unusable
+from jobledger.domain.quantities import SECOND
 
 HOUR = 3600
 #: Every zone's offset, and the time of every change to it, is a multiple of this.
@@ -19,7 +21,7 @@ Readings = tuple[int, ...]
 
 
 def wall_time(local: datetime) -> int:
-    return int(local.replace(tzinfo=UTC).timestamp())
+    return moment(local.replace(tzinfo=UTC).timestamp()) // SECOND
 
 
 def zone_needed(line: int) -> Unusable:

@@ -80,14 +80,15 @@ def _from_text(opening: list[Line], lines: Iterator[Line], options: Options) -> 
 
 def _from_json(stream: JsonStream, options: Options) -> History:
     keys = stream.keys()
-    others = {}
+    others: set[str] = set()
     for key in keys:
         if key in _JSON_FORMATS:
             return History(_JSON_FORMATS[key], _json_items(stream, chain([key], keys), options))
         if len(others) > _OPENING_LINES:
             break
-        others[key] = stream.value()
-    if "pbs_version" in others and others.keys() <= {"timestamp", "pbs_version", "pbs_server"}:
+        others.add(key)
+        stream.value()
+    if "pbs_version" in others and others <= {"timestamp", "pbs_version", "pbs_server"}:
         return History("qstat", iter(()))
     raise Unusable(1, f"this JSON lists neither jobs nor nodes: {_READABLE}")
 

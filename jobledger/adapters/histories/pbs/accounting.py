@@ -51,6 +51,8 @@ class _Entry(Struct, gc=False):
 def read(lines: Iterator[Line], options: Options) -> Iterator[Item]:
     waiting: list[_Entry | Item] = []
     last: Anchor | None = None
+    # What the waiting records follow: the last anchor, or a record that was dated without one.
+    before: Anchor | None = None
     is_detected = False
     for number, line in lines:
         entry = _entry(number, line)
@@ -62,25 +64,30 @@ def read(lines: Iterator[Line], options: Options) -> Iterator[Item]:
             if offset is not None and (not last or stamps.is_credible(entry.wall, offset, last)):
                 anchor = Anchor(entry.wall, offset)
                 if waiting:
-                    yield from _dated(waiting, last, anchor, options)
+                    yield from _dated(waiting, before, anchor, options)
                     waiting.clear()
-                last = anchor
+                last = before = anchor
                 yield _record(entry, options.dialect)
                 continue
             if entry.kind == "Q":
                 # A job that returns to a queue can keep its old `qtime`.
                 entry.at = None
+            elif entry.at is not None:
+                entry = _record(entry, options.dialect)
         waiting.append(entry)
         if len(waiting) >= LOOK_AHEAD:
-            yield from _dated(waiting, last, None, options)
+            yield from _dated(waiting, before, None, options)
+            for dated in waiting:
+                if isinstance(dated, _Entry) and dated.at is not None:
+                    before = Anchor(dated.wall, dated.wall - dated.at)
             waiting.clear()
-    yield from _dated(waiting, last, None, options)
+    yield from _dated(waiting, before, None, options)
 
 
 def _dated(
     waiting: list[_Entry | Item], before: Anchor | None, after: Anchor | None, options: Options
 ) -> list[Item]:
-    if undated := [entry for entry in waiting if type(entry) is _Entry and entry.at is None]:
+    if undated := [entry for entry in waiting if isinstance(entry, _Entry)]:
         if not (before or after or options.timezone):
             raise zone_needed(undated[0].line)
         times = stamps.date([entry.wall for entry in undated], before, after, options.timezone)
@@ -138,13 +145,11 @@ def _is_torn(kind: str, text: str, fields: Attributes) -> bool:
 def _minute(text: str) -> int:
     month, day, year, hour, minute = text[:2], text[3:5], text[6:10], text[11:13], text[14:]
     try:
-        wall = wall_time(
+        return wall_time(
             datetime(int(year), int(month), int(day), int(hour), int(minute), tzinfo=UTC)
         )
     except ValueError:
         raise BadInput(f"{text!r} is not a time, as MM/DD/YYYY HH:MM") from None
-    moment(wall)
-    return wall
 
 
 def _epoch(fields: Attributes, name: str) -> int | None:

@@ -19,7 +19,8 @@ from jobledger.domain.site.events import Dialect
 Attributes = dict[str, str]
 
 #: `123-4` is an array element in early Torque. Some sites' server names are not host names.
-_JOB_ID = re.compile(r"([0-9]{1,18}(?:\[[0-9]{0,9}\]|-[0-9]{1,9})?)(?:[.@]|$)")
+#: Torque has been seen to log a job under 16 hexadecimal digits.
+_JOB_ID = re.compile(r"([0-9a-f]{16}|[0-9]{1,18}(?:\[[0-9]{0,9}\]|-[0-9]{1,9})?)(?:[.@]|$)")
 _REQUESTED = (
     *(f"Resource_List.{name}" for name in ("select", "nodes", "ncpus", "procs", "mem", "pmem")),
     *(f"Resource_List.{name}" for name in ("ngpus", "gpus", "walltime")),

@@ -20,7 +20,7 @@ _TOO_MANY_CPUS = Cause.UNKNOWN, "used more CPUs than it asked for"
 _NODE_RESTARTED = Cause.NODE, "its node's daemon restarted"
 _HOOK = Cause.UNKNOWN, "a hook stopped it"
 
-#: The dialects agree on these, or only one has them.
+#: The dialects agree on the cause of these, or only one has them.
 _MEANINGS = {
     -1: (Cause.SUBMISSION, "could not be started on its node"),
     -2: (Cause.SUBMISSION, "could not be started on its node, after its files were set up"),
@@ -53,6 +53,7 @@ _DISPUTED: dict[Dialect | None, dict[int, tuple[Cause, str]]] = {
         -11: _WALLTIME,
         -12: _CPU_TIME,
         -13: (Cause.NODE, "its control groups could not be made"),
+        -14: (Cause.NODE, "its node's prologue failed"),
     },
     "pbspro": {
         -10: (Cause.SUBMISSION, "its user or group is not valid on the node"),

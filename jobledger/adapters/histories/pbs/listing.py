@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from jobledger.adapters.histories.history import Rejected
 from jobledger.adapters.histories.json_stream import Member
 from jobledger.adapters.histories.pbs.attributes import Attributes
-from jobledger.adapters.histories.text import Line, Unterminated
+from jobledger.adapters.histories.text import Line, Unterminated, intact
 
 _ATTRIBUTE = re.compile(r"(?: +|\t(?=\S+ = ))([\w.-]+) =(?: (.*)|$)", re.DOTALL)
 #: They hold the user's environment, and so secrets.
@@ -18,6 +18,11 @@ class Listed(NamedTuple):
     line: int
     name: str
     attributes: Attributes
+
+
+def first(attributes: Attributes, *names: str) -> str | None:
+    """The value of the first of these that is set. The dialects name many attributes apart."""
+    return next((intact(value).strip() for value in map(attributes.get, names) if value), None)
 
 
 def from_text(lines: Iterator[Line], heading: re.Pattern[str]) -> Iterator[Listed | Rejected]:

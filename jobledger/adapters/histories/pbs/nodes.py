@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from jobledger.adapters.histories.history import Item, Rejected
 from jobledger.adapters.histories.pbs.attributes import count, size
-from jobledger.adapters.histories.pbs.listing import Listed
+from jobledger.adapters.histories.pbs.listing import Listed, first
 from jobledger.adapters.histories.text import Unusable, intact
 from jobledger.domain.errors import BadInput
 from jobledger.domain.site.events import Node
@@ -29,19 +29,17 @@ def read(listing: Iterator[Listed | Rejected]) -> Iterator[Item]:
 
 
 def _node(listed: Listed) -> Node:
-    def first(*names: str) -> str | None:
-        return next((intact(v).strip() for v in map(listed.attributes.get, names) if v), None)
-
-    state = first("state", "State")
+    node = listed.attributes
+    state = first(node, "state", "State")
     if state is None:
         raise BadInput(f"node {listed.name[:60]!r} has no state")
-    reported = _PHYSICAL_MEMORY.search(listed.attributes.get("status", ""))
+    reported = _PHYSICAL_MEMORY.search(node.get("status", ""))
     return Node(
         intact(listed.name),
         state,
-        count(first("resources_available.ncpus", "np")),
-        size(first("resources_available.mem") or (reported[1] if reported else None)),
-        count(first("resources_available.ngpus", "gpus")),
-        tuple(filter(None, (first("properties") or "").split(","))),
-        first("note", "comment"),
+        count(first(node, "resources_available.ncpus", "np")),
+        size(first(node, "resources_available.mem") or (reported[1] if reported else None)),
+        count(first(node, "resources_available.ngpus", "gpus")),
+        tuple(filter(None, (first(node, "properties") or "").split(","))),
+        first(node, "note", "comment"),
     )

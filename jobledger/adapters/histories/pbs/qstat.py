@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
-from jobledger.adapters.histories.figures import moment, whole
+from jobledger.adapters.histories.figures import whole
 from jobledger.adapters.histories.history import Detected, Item, Options, Rejected
 from jobledger.adapters.histories.local_time import (
     Readings,
@@ -16,7 +16,7 @@ from jobledger.adapters.histories.local_time import (
 )
 from jobledger.adapters.histories.pbs import attributes, exits
 from jobledger.adapters.histories.pbs.attributes import Attributes
-from jobledger.adapters.histories.pbs.listing import Listed
+from jobledger.adapters.histories.pbs.listing import Listed, first
 from jobledger.adapters.histories.report import Ending, Report, Standing, tell
 from jobledger.adapters.histories.text import intact
 from jobledger.domain.errors import BadInput
@@ -61,7 +61,7 @@ def read(listing: Iterator[Listed | Rejected], options: Options) -> Iterator[Ite
 
 def _report(listed: Listed, options: Options, dialect: Dialect | None) -> Report:
     job = listed.attributes
-    letter = _first(job, "job_state")
+    letter = first(job, "job_state")
     if letter is None or (letter not in _STANDINGS and letter not in _ENDED):
         raise BadInput(f"its job_state is {letter[:20]!r}" if letter else "it has no job_state")
     standing = _STANDINGS.get(letter)
@@ -69,7 +69,7 @@ def _report(listed: Listed, options: Options, dialect: Dialect | None) -> Report
     zone = _zone(job, options.timezone)
 
     def times(*names: str) -> Readings:
-        return _readings(_first(job, *names), zone, listed.line)
+        return _readings(first(job, *names), zone, listed.line)
 
     elapsed = attributes.seconds(job.get("resources_used.walltime"))
     end = () if standing else times("comp_time", "obittime", "history_timestamp")
@@ -80,12 +80,12 @@ def _report(listed: Listed, options: Options, dialect: Dialect | None) -> Report
     report = Report(
         submitted,
         polled=True,
-        owner=(_first(job, "euser", "Job_Owner") or "").partition("@")[0] or None,
-        group=_first(job, "egroup"),
-        name=_first(job, "Job_Name"),
-        account=_first(job, "Account_Name"),
-        project=_first(job, "project"),
-        queue=_first(job, "queue"),
+        owner=(first(job, "euser", "Job_Owner") or "").partition("@")[0] or None,
+        group=first(job, "egroup"),
+        name=first(job, "Job_Name"),
+        account=first(job, "Account_Name"),
+        project=first(job, "project"),
+        queue=first(job, "queue"),
         request=attributes.request(job),
         started=started,
         state=standing,
@@ -99,7 +99,7 @@ def _report(listed: Listed, options: Options, dialect: Dialect | None) -> Report
         report.cpu_seconds = attributes.seconds(job.get("resources_used.cput"))
         report.peak_memory = attributes.size(job.get("resources_used.mem"))
     if standing is None:
-        status = _first(job, "Exit_status", "exit_status")
+        status = first(job, "Exit_status", "exit_status")
         report.state = _ending(job, status, dialect, bool(start or elapsed))
         report.status = f"Exit_status={status}" if status else report.status
     return report
@@ -117,16 +117,12 @@ def _ending(
     return ending
 
 
-def _first(job: Attributes, *names: str) -> str | None:
-    return next((intact(value).strip() for value in map(job.get, names) if value), None)
-
-
 def _zone(job: Attributes, given: tzinfo | None) -> tzinfo | None:
     """The given zone, unless the job's end, written both ways, proves it wrong.
 
     That offset does not replace a zone: the clocks may have changed since the job was submitted.
     """
-    epoch, local = _first(job, "history_timestamp"), _first(job, "obittime", "mtime")
+    epoch, local = first(job, "history_timestamp"), first(job, "obittime", "mtime")
     if given is None or not (epoch and epoch.isdigit() and local) or local.isdigit():
         return given
     wall = _wall(local)
@@ -155,8 +151,6 @@ def _wall(text: str) -> int:
     day, hour, minute, second, year = map(int, found.groups()[1:])
     try:
         month = _MONTHS.index(found[1]) + 1
-        wall = wall_time(datetime(year, month, day, hour, minute, second, tzinfo=UTC))
+        return wall_time(datetime(year, month, day, hour, minute, second, tzinfo=UTC))
     except ValueError:
         raise wrong from None
-    moment(wall)
-    return wall

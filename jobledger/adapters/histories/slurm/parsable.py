@@ -111,22 +111,23 @@ def _row(line: str, columns: Sequence[str]) -> _Row:
     if not columns:
         raise BadInput("it comes before the first row")
     cells = line.split("|")
-    if len(cells) > len(columns) and not cells[-1]:
-        # `--parsable` ends each row with a separator, but an empty last cell looks the same.
-        readings = [cells[:-1], cells]
-    else:
-        readings = [cells]
-    for cells in readings:
-        extra = len(cells) - len(columns)
-        if extra == 0 and len(readings) == 1:
-            return _Row(zip(columns, cells, strict=True))
-        for at in (columns.index(name) for name in _FREE_TEXT if name in columns and extra > 0):
-            joined = [*cells[:at], "|".join(cells[at : at + extra + 1]), *cells[at + extra + 1 :]]
-            if _is_aligned(row := _Row(zip(columns, joined, strict=True))):
-                return row
-        if extra == 0 and _is_aligned(row := _Row(zip(columns, cells, strict=True))):
+    if len(cells) == len(columns):
+        return _Row(zip(columns, cells, strict=True))
+    for fitted in _fittings(cells, columns):
+        if _is_aligned(row := _Row(zip(columns, fitted, strict=True))):
             return row
     raise BadInput(f"its {len(cells)} fields do not fit the {len(columns)} columns")
+
+
+def _fittings(cells: list[str], columns: Sequence[str]) -> Iterator[list[str]]:
+    """The ways to read too many cells as one for each column."""
+    # `--parsable` ends each row with a separator, but an empty last cell looks the same.
+    for kept in [cells] if cells[-1] else [cells[:-1], cells]:
+        extra = len(kept) - len(columns)
+        if extra == 0:
+            yield kept
+        for at in (columns.index(name) for name in _FREE_TEXT if name in columns and extra > 0):
+            yield [*kept[:at], "|".join(kept[at : at + extra + 1]), *kept[at + extra + 1 :]]
 
 
 def _is_aligned(row: _Row) -> bool:

@@ -77,12 +77,11 @@ def times(text: str, zone: tzinfo | None, line: int) -> Readings:
         written = datetime.fromisoformat(text)
     except ValueError:
         raise BadInput(
-            f"{text[:40]!r} is not a time: check the columns, and set SLURM_TIME_FORMAT=%s for sacct"
+            f"{text[:40]!r} is not a time: check the columns, and set SLURM_TIME_FORMAT=%s"
         ) from None
     if written.tzinfo is not None:
         return (int(written.timestamp()),)
     wall = wall_time(written)
-    figures.moment(wall)
     if zone is None:
         raise zone_needed(line)
     return readings(wall, zone)
