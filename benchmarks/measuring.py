@@ -47,6 +47,19 @@ def command_times(*commands: tuple[object, ...]) -> list[float]:
     return [statistics.median(times[1:]) for times in zip(*rounds, strict=True)]
 
 
+def peak_memory(call: str) -> tuple[float, float]:
+    """The seconds and megabytes that a new process takes to call a method of the ledger."""
+    program = f"""
+from benchmarks.measuring import naps
+from jobledger import Ledger
+Ledger.open().{call}
+print(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1])
+"""
+    began = time.perf_counter()
+    kibibytes = int(subprocess.check_output([sys.executable, "-c", program]))
+    return time.perf_counter() - began, kibibytes * 1024 / 1e6
+
+
 def naps(count: int, seconds: float = 0, **fields: object) -> Iterator[JobSpec]:
     """Function jobs that each carry about 300 bytes."""
     for n in range(count):

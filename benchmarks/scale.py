@@ -1,23 +1,24 @@
 """The same work on a small ledger and on one of a million jobs, waiting and then finished."""
 
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
 
 from benchmarks.commands import READS
-from benchmarks.measuring import JOBLEDGER, Row, command_times, median, naps, seconds, workers
+from benchmarks.measuring import (
+    JOBLEDGER,
+    Row,
+    command_times,
+    median,
+    naps,
+    peak_memory,
+    seconds,
+    workers,
+)
 from benchmarks.server import execute, fresh_database
 from jobledger import Ledger
 
 _JOBS = 1_000_000
 _SAMPLE = 30_000
-_PEAK = """
-from benchmarks.measuring import naps
-from jobledger import Ledger
-Ledger.open().{}
-print(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1])
-"""
 
 
 def rows(server: str) -> Iterator[Row]:
@@ -77,9 +78,6 @@ def _compare(state: str, large: dict[str, float], small: dict[str, float]) -> It
 
 
 def _memory(work: str, call: str) -> Row:
-    began = time.perf_counter()
-    megabytes = (
-        int(subprocess.check_output([sys.executable, "-c", _PEAK.format(call)])) * 1024 / 1e6
-    )
-    figures = f"{time.perf_counter() - began:.0f} s, {megabytes:.0f} MB"
+    taken, megabytes = peak_memory(call)
+    figures = f"{taken:.0f} s, {megabytes:.0f} MB"
     return Row(work, figures, target="under 300 MB", met=megabytes < 300)

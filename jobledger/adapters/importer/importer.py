@@ -4,6 +4,7 @@ import gzip
 import os
 import queue
 import threading
+import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
@@ -25,7 +26,7 @@ from jobledger.domain.site.events import Dialect, Node
 from jobledger.engine.imports.port import Delivery
 from jobledger.engine.port import Port
 
-_BATCH = 2500
+_BATCH, _TURN = 2500, 50
 _LONGEST_ID = 200
 _DAMAGED = (EOFError, zlib.error, gzip.BadGzipFile)
 
@@ -153,7 +154,10 @@ def _ahead(items: Iterator[Item], name: str) -> Iterator[tuple[list[Item], bool]
         while is_wanted:
             batch: list[Item] = []
             try:
-                batch.extend(islice(items, _BATCH))
+                for _ in range(_BATCH // _TURN):
+                    batch.extend(islice(items, _TURN))
+                    # Giving way often leaves most of the reading for when the server is busy.
+                    time.sleep(1e-6)
             except BaseException as error:
                 return ready.put((batch, error))
             ready.put((batch, None))
