@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 from jobledger.domain.errors import BadInput
 from jobledger.domain.event import Recorded
+from jobledger.domain.imports import CLOCK_SKEW
 from jobledger.domain.job.ids import STREAM_PREFIX
 from jobledger.domain.registry import EVENTS
 from jobledger.domain.site.events import SITE_PREFIX
@@ -17,8 +18,8 @@ from jobledger.store.database import Database
 def page(database: Database, query: AuditQuery, after: int) -> AuditPage:
     types, head = _types(query), log.head(database)
     if query.since is not None and not after:
-        # Nothing is recorded before it occurs.
-        after = log.position_at(database, query.since - 1)
+        # Nothing is recorded before it occurs, except by another scheduler's fast clock.
+        after = log.position_at(database, query.since - CLOCK_SKEW - 1)
     prefix = STREAM_PREFIX + query.job if query.job else ""
     found = log.read_after(database, after, head, types, prefix)
     done = len(found) < log.PAGE
@@ -47,6 +48,8 @@ def _types(query: AuditQuery) -> list[str]:
         if not found:
             raise BadInput(f"there is no event type {pattern!r}: choose from {', '.join(EVENTS)}")
         types += found
+    if query.causes and not types:
+        return [name for name, kind in EVENTS.items() if "cause" in kind.__struct_fields__]
     return types
 
 
@@ -59,8 +62,15 @@ def _chosen(database: Database, query: AuditQuery, events: list[Recorded]) -> li
         and (query.since is None or event.fact.occurred_at >= query.since)
         and (query.until is None or event.fact.occurred_at < query.until)
         and (query.job is None or stream in (event.stream, event.stream.partition("[")[0]))
+        and (not query.causes or getattr(event.fact.data, "cause", None) in query.causes)
+        and (query.caused_by is None or _stems_from(event, query.caused_by))
     ]
     return events if query.site is None else _at_site(database, query.site, events)
+
+
+def _stems_from(event: Recorded, origin: str) -> bool:
+    caused_by = event.fact.caused_by or ""
+    return caused_by == origin or caused_by.startswith((f"{origin}:", f"{origin}@"))
 
 
 def _at_site(database: Database, site: str, events: list[Recorded]) -> list[Recorded]:

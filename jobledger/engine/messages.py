@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from jobledger.domain.event import Recorded
 from jobledger.domain.job.attempts import Attempt
+from jobledger.domain.job.events import Cause
 from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.reports import Report
 from jobledger.domain.job.spec import Spec
@@ -173,6 +174,10 @@ class AuditQuery(Struct, frozen=True):
     #: On when events occurred; `until` is excluded.
     since: int | None = None
     until: int | None = None
+    #: Events that give one of these as the cause of a failure.
+    causes: tuple[Cause, ...] = ()
+    #: A command, event or source record. An import or a stream covers all of its own.
+    caused_by: str | None = None
 
 
 class AuditPage(Struct, frozen=True):

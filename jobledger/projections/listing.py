@@ -26,21 +26,29 @@ def page(
 
 def newest(database: Database, wanted: JobFilter, limit: int) -> list[Job]:
     """The latest jobs, newest first. An array appears once, as its parent."""
-    where, values = _where(wanted)
-    latest = f"SELECT number FROM jobledger.jobs WHERE {where} {{}} ORDER BY number DESC LIMIT 1"
+    numbers, values = latest_numbers("jobledger.jobs", *_where(wanted), limit)
+    query = f"""SELECT * FROM jobledger.jobs WHERE element = {WHOLE}
+                AND number = ANY(ARRAY({numbers})) ORDER BY number DESC"""
+    return jobs.select(database, query, values)
+
+
+def latest_numbers(table: str, where: str, values: list[Any], limit: int) -> tuple[str, list[Any]]:
+    """A query that steps from number to number, and so never walks through an array."""
+    latest = f"SELECT number FROM {table} WHERE {where} {{}} ORDER BY number DESC LIMIT 1"
     query = f"""WITH RECURSIVE found(latest) AS (
-                    ({latest.format("")}) UNION ALL
-                    SELECT ({latest.format("AND number < latest")}) FROM found
+                    ({latest.replace("{}", "")}) UNION ALL
+                    SELECT ({latest.replace("{}", "AND number < latest")}) FROM found
                     WHERE latest IS NOT NULL)
-                SELECT * FROM jobledger.jobs WHERE element = {WHOLE}
-                AND number = ANY(ARRAY(SELECT latest FROM found LIMIT {int(limit)}))
-                ORDER BY number DESC"""
-    return jobs.select(database, query, values * 2)
+                SELECT latest FROM found WHERE latest IS NOT NULL LIMIT {int(limit)}"""
+    return query, values * 2
 
 
 def count(database: Database, wanted: JobFilter) -> dict[State, int]:
-    where, values = _where(wanted)
-    query = f"SELECT state, count(*) FROM jobledger.jobs WHERE {where} GROUP BY state"
+    return by_state(database, "jobledger.jobs", *_where(wanted))
+
+
+def by_state(database: Database, table: str, where: str, values: list[Any]) -> dict[State, int]:
+    query = f"SELECT state, count(*) FROM {table} WHERE {where} GROUP BY state"
     counts = dict(database.rows(query, values))
     return {state: counts[state] for state in State if state in counts}
 
@@ -65,7 +73,13 @@ def unfinished_named(database: Database, owner: str, name: str, before: int) -> 
 
 
 def _where(wanted: JobFilter) -> tuple[str, list[Any]]:
-    conditions = ["array_size IS NULL", "source IS DISTINCT FROM 'retracted'"]
+    where, values = matching(wanted)
+    return f"array_size IS NULL AND source IS DISTINCT FROM 'retracted' AND {where}", values
+
+
+def matching(wanted: JobFilter) -> tuple[str, list[Any]]:
+    """The filter as a condition, on any table that names its columns as `jobs` does."""
+    conditions = ["true"]
     values: list[Any] = []
 
     def require(condition: str, *parameters: Any) -> None:

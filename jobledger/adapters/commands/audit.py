@@ -9,7 +9,7 @@ import click
 
 from jobledger.adapters.client.client import Client
 from jobledger.adapters.client.views import EventInfo
-from jobledger.adapters.commands import data, terminal, wording
+from jobledger.adapters.commands import data, selection, terminal, wording
 from jobledger.adapters.commands.command import command, open_ledger
 
 _PAGE = 50
@@ -20,6 +20,8 @@ _PAGE = 50
 @click.option("--actor", multiple=True, help="Who did it.")
 @click.option("--job", metavar="ID", help="A job, or an array with its elements.")
 @click.option("--site", help="A site, with its workers and the jobs that it last had.")
+@click.option("--cause", multiple=True, help="A cause of failure, or several with commas.")
+@click.option("--caused-by", metavar="ID", help="The command, event or import behind it.")
 @click.option("--since", metavar="TIME", help="Occurred then or later.")
 @click.option("--until", metavar="TIME", help="Occurred before then.")
 @click.option("--follow", "-f", is_flag=True, help="Go on printing events as they are recorded.")
@@ -31,6 +33,7 @@ def audit(follow: bool, limit: int | None, as_json: bool, as_csv: bool, **query:
     With --json or --csv, every event is printed, in the order of the log.
     """
     ledger, columns = open_ledger(), EventInfo.__struct_fields__
+    query["cause"] = selection.parts_of(query["cause"])
     if not limit and data.print_rows(
         ledger.audit(**query, follow=follow), columns, as_json, as_csv, flush=follow
     ):

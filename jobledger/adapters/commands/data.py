@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
-from msgspec import Struct, json, to_builtins
+from msgspec import Struct, json, structs, to_builtins
 
 from jobledger.adapters.commands.terminal import printable
 
@@ -23,7 +23,11 @@ def print_json(value: object) -> None:
 
 
 def print_rows(
-    rows: Iterable[Struct], columns: Sequence[str], as_json: bool, as_csv: bool, flush: bool = False
+    rows: Iterable[Struct | dict[str, Any]],
+    columns: Sequence[str],
+    as_json: bool,
+    as_csv: bool,
+    flush: bool = False,
 ) -> bool:
     """Print every row as JSON or CSV. False if neither was asked for."""
     if as_json and as_csv:
@@ -37,7 +41,8 @@ def print_rows(
         if as_json:
             print_json(row)
         else:
-            writer.writerow([_csv_cell(to_builtins(getattr(row, name))) for name in columns])
+            values = row if isinstance(row, dict) else structs.asdict(row)
+            writer.writerow([_csv_cell(to_builtins(values[name])) for name in columns])
         if flush:
             sys.stdout.flush()
     return as_json or as_csv

@@ -5,14 +5,14 @@ import sys
 
 import click
 
-from jobledger.adapters.commands import data, terminal
+from jobledger.adapters.commands import catching_up, data, terminal
 from jobledger.adapters.commands.command import Group, installation, open_ledger
 from jobledger.domain.errors import Refused
 
 
 @click.group(cls=Group)
 def db() -> None:
-    """See, stop or connect to the database."""
+    """See, stop or connect to the database, or let a role read its views."""
 
 
 @db.command()
@@ -56,6 +56,31 @@ def url(as_json: bool) -> None:
         data.print_json({"url": installation().url()})
     else:
         print(installation().url())
+
+
+@db.command()
+@click.argument("role", default="jobledger_reader")
+def reader(role: str, as_json: bool) -> None:
+    """Let a database role read the SQL views and nothing else, for psql or Grafana.
+
+    A role that does not exist is made, with no password.
+    """
+    is_new = open_ledger().port.past.grant_views(role)
+    if as_json:
+        return data.print_json({"role": role, "created": is_new, "schema": "jobledger_views"})
+    terminal.say(f"The role {role} may read the views in the schema jobledger_views.")
+    if is_new and installation().server is None:
+        terminal.warn(f"It has no password yet: in `jobledger db psql`, type \\password {role}")
+
+
+@db.command("catch-up")
+def catch_up(as_json: bool) -> None:
+    """Bring the attempts and usage views up to the end of the log."""
+    position = catching_up.catch_up(open_ledger())
+    if as_json:
+        data.print_json({"position": position})
+    else:
+        print(f"The views are current to position {position:,}.")
 
 
 @db.command(context_settings={"ignore_unknown_options": True})

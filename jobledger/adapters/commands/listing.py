@@ -3,17 +3,19 @@
 from collections import deque
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 import click
 from msgspec.structs import replace
 
 from jobledger.adapters.client.client import Client
-from jobledger.adapters.client.filters import Filters
 from jobledger.adapters.client.times import to_datetime
 from jobledger.adapters.client.views import JobInfo
-from jobledger.adapters.commands import data, selection, terminal
+from jobledger.adapters.commands import catching_up, data, selection, terminal
 from jobledger.adapters.commands.command import command, open_ledger
+from jobledger.domain.event import PRESENT, Cut
+from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.state import Job
 from jobledger.domain.quantities import format_duration
 from jobledger.engine.messages import Summary
@@ -23,6 +25,7 @@ _PAGE = 25
 
 @command("list")
 @selection.filter_options
+@selection.past_options
 @click.option("--limit", "-n", type=click.IntRange(1, 100_000), help="Show only the newest N.")
 @data.csv_option
 def list_jobs(limit: int | None, as_json: bool, as_csv: bool, **given: Any) -> None:
@@ -30,15 +33,23 @@ def list_jobs(limit: int | None, as_json: bool, as_csv: bool, **given: Any) -> N
 
     With --json or --csv, every job is listed, oldest first, and each element is a row.
     """
-    ledger, filters = open_ledger(), selection.filters(given)
-    jobs = _newest(ledger, filters, limit) if limit else ledger.jobs(**filters)
-    if data.print_rows(jobs, JobInfo.__struct_fields__, as_json, as_csv):
+    ledger = open_ledger()
+    wanted, cut = ledger.select(**selection.filters(given))
+    if cut != PRESENT:
+        catching_up.catch_up(ledger)
+    jobs = (
+        _newest(ledger, wanted, cut, limit)
+        if limit
+        else chain.from_iterable(ledger.pages(wanted, cut))
+    )
+    if data.print_rows(map(JobInfo.of, jobs), JobInfo.__struct_fields__, as_json, as_csv):
         return None
     limit = limit or _PAGE
-    found = ledger.port.newest(ledger.filter(**filters), limit + 1)
+    found = ledger.newest(wanted, cut, limit + 1)
     if not found:
-        return terminal.warn("No jobs match." if filters else "There are no jobs yet.")
-    now = to_datetime(ledger.port.now())
+        nothing = "There are no jobs yet." if cut == PRESENT else "There were no jobs then."
+        return terminal.warn(nothing if wanted == JobFilter() else "No jobs match.")
+    now = to_datetime(ledger.port.now() if cut == PRESENT else ledger.port.past.time_of(cut))
     terminal.table(
         ("id", "name", "state", "owner", "site", "submitted", "ran", "detail"),
         [_row(summary, now) for summary in reversed(found[:limit])],
@@ -49,21 +60,17 @@ def list_jobs(limit: int | None, as_json: bool, as_csv: bool, **given: Any) -> N
         )
 
 
-def _newest(ledger: Client, filters: Filters, limit: int) -> Iterator[JobInfo]:
+def _newest(ledger: Client, wanted: JobFilter, cut: Cut, limit: int) -> Iterator[Job]:
     """The last `limit` jobs, which are all among the last `limit` numbers."""
-    wanted = ledger.filter(**filters)
-    numbers = tuple(summary.job.number for summary in ledger.port.newest(wanted, limit))
-    wanted = replace(wanted, numbers=numbers)
-    found: deque[Job] = deque(maxlen=limit)
-    while numbers and (page := ledger.port.page(wanted, found[-1].id if found else None)):
-        found.extend(page)
-    yield from map(JobInfo.of, found)
+    if numbers := tuple(summary.job.number for summary in ledger.newest(wanted, cut, limit)):
+        pages = ledger.pages(replace(wanted, numbers=numbers), cut)
+        yield from deque(chain.from_iterable(pages), limit)
 
 
 def _row(summary: Summary, now: datetime) -> tuple[object, ...]:
     job = JobInfo.of(summary.job)
     ran = job.started_at and format_duration(
-        ((job.ended_at or now) - job.started_at).total_seconds()
+        max(((job.ended_at or now) - job.started_at).total_seconds(), 0)
     )
     name = job.name if job.name is None or len(job.name) <= 32 else f"{job.name[:31]}…"
     id, detail = job.id, job.message

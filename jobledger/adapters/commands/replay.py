@@ -5,8 +5,9 @@ from typing import Any
 import click
 
 from jobledger.adapters.client import views
+from jobledger.adapters.client.asking import PROJECTIONS
 from jobledger.adapters.client.client import Client
-from jobledger.adapters.commands import data, selection, terminal, wording
+from jobledger.adapters.commands import catching_up, data, selection, terminal, wording
 from jobledger.adapters.commands.command import command, open_ledger
 from jobledger.domain.event import PRESENT, Cut
 
@@ -14,7 +15,7 @@ _SHOWN = ("attempt", "site", "cause", "exit_code")
 
 
 @command()
-@click.argument("projection", required=False, type=click.Choice(["jobs"]))
+@click.argument("projection", required=False, type=click.Choice(PROJECTIONS))
 @click.option("--job", metavar="ID", help="Show what each event changed in this job.")
 @click.option("--rebuild", is_flag=True, help="Mend the tables from the log, while work goes on.")
 @selection.past_options
@@ -28,7 +29,9 @@ def replay(
         raise click.UsageError("--rebuild takes a projection, and no job or time")
     if job is not None:
         return _step_through(ledger, ledger.resolve(job), cut, as_json)
-    result = ledger.rebuild() if rebuild else ledger.port.replay(cut)
+    if rebuild and projection != "jobs":
+        catching_up.catch_up(ledger)
+    result = ledger.rebuild(projection) if rebuild else ledger.port.replay(cut)
     if as_json:
         return data.print_json(result)
     print(f"Folded {result.events:,} events, up to position {result.position:,}.")

@@ -1,5 +1,6 @@
 """The options that choose jobs, and those that choose a time in the past."""
 
+from collections.abc import Iterable
 from typing import Any, cast
 
 import click
@@ -9,7 +10,7 @@ from jobledger.adapters.commands.command import options
 
 _LISTS = ("state", "cause")
 
-filter_options = options(
+attribute_options = options(
     click.option("--state", multiple=True, help="A state, or several with commas."),
     click.option("--owner", multiple=True, help="The jobs' owner."),
     click.option("--group", multiple=True, help="The owner's group."),
@@ -21,6 +22,10 @@ filter_options = options(
     click.option("--label", multiple=True, metavar="KEY[=VALUE]", help="A label."),
     click.option("--cause", multiple=True, help="A cause of failure, or several with commas."),
     click.option("--array", metavar="ID", help="The elements of this array."),
+)
+
+filter_options = options(
+    attribute_options,
     click.option("--since", metavar="TIME", help="Submitted then or later."),
     click.option("--until", metavar="TIME", help="Submitted before then."),
 )
@@ -32,11 +37,16 @@ past_options = options(
 )
 
 
+def parts_of(values: Iterable[str]) -> list[str]:
+    """The values of an option that may be repeated, or given several with commas."""
+    return [part.strip() for value in values for part in value.split(",")]
+
+
 def filters(given: dict[str, Any]) -> Filters:
     """The values of `filter_options`, as the Python API takes them."""
     found = {name: value for name, value in given.items() if value not in (None, ())}
     for name in found.keys() & _LISTS:
-        found[name] = [part.strip() for value in found[name] for part in value.split(",")]
+        found[name] = parts_of(found[name])
     if labels := found.pop("label", None):
         parts = (label.partition("=") for label in labels)
         found["labels"] = {key: value if equals else None for key, equals, value in parts}

@@ -2,9 +2,74 @@
 
 from collections.abc import Callable
 
+from jobledger.domain.event import Cut
+from jobledger.domain.job.filter import JobFilter
+from jobledger.domain.job.ids import split_id
+from jobledger.domain.job.state import Job, State
+from jobledger.domain.site.state import Site
+from jobledger.domain.worker import WORKER_PREFIX, WorkerJoined
+from jobledger.engine.messages import CHUNK, Summary
+from jobledger.engine.past import cuts, mending, usage
+from jobledger.engine.past import messages as m
+from jobledger.projections import settings
+from jobledger.projections.past import follower, timeline
+from jobledger.store import log, readers
 from jobledger.store.database import Database
 
 
 class PastService:
     def __init__(self, database: Database, set_up: Callable[[], Database]) -> None:
         self._database, self._set_up = database, set_up
+
+    def catch_up(self, wait: bool = False) -> m.Progress:
+        position, head = follower.position(self._database), log.head(self._database)
+        if position < head:
+            position = follower.advance(self._database, head, wait)
+        return m.Progress(position, head)
+
+    def rebuild(self, only: m.Projection | None = None) -> m.Differences:
+        return mending.rebuild(self._database, (only,) if only else follower.TABLES)
+
+    def compare(self) -> m.Differences:
+        return mending.compare(self._database)
+
+    def time_of(self, cut: Cut) -> int:
+        return cuts.time_of(self._database, cut)
+
+    def page(self, wanted: JobFilter, after: str | None, cut: Cut) -> list[Job]:
+        cut = cuts.reach(self._database, cut)
+        with cuts.reading(self._database, scan=False):
+            start = split_id(after) if after else None
+            ids = timeline.page(self._database, wanted, cut, start, CHUNK)
+        return [job for job, _ in cuts.fold(self._database, ids, cut)]
+
+    def newest(self, wanted: JobFilter, limit: int, cut: Cut) -> list[Summary]:
+        database = self._database
+        cut = cuts.reach(database, cut)
+        with cuts.reading(database, scan=False):
+            found = cuts.fold(database, timeline.newest(database, wanted, cut, limit), cut)
+            return [Summary(job, self._elements(job, cut)) for job, _ in found]
+
+    def _elements(self, job: Job, cut: Cut) -> dict[State, int] | None:
+        if job.array_size is None:
+            return None
+        return timeline.count(self._database, JobFilter(numbers=(job.number,)), cut)
+
+    def count(self, wanted: JobFilter, cut: Cut) -> dict[State, int]:
+        cut = cuts.reach(self._database, cut)
+        with cuts.reading(self._database, scan=True):
+            return timeline.count(self._database, wanted, cut)
+
+    def usage(self, query: m.UsageQuery) -> m.Usage:
+        return usage.report(self._database, query)
+
+    def sites(self, cut: Cut) -> list[Site]:
+        return settings.sites_at(self._database, cut)
+
+    def workers(self, cut: Cut) -> dict[str, WorkerJoined]:
+        streams = log.read_streams(self._database, WORKER_PREFIX)
+        latest = (kept[-1] for stream in streams if (kept := list(filter(cut.keeps, stream))))
+        return {e.stream: e.fact.data for e in latest if isinstance(e.fact.data, WorkerJoined)}
+
+    def grant_views(self, role: str) -> bool:
+        return readers.grant(self._set_up(), role)

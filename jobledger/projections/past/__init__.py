@@ -1,0 +1,1 @@
+"""The read models that follow behind the log: the timeline, and attempts."""
