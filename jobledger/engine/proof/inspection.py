@@ -80,7 +80,9 @@ class Inspection:
         if self._is_past_events or event.position != due:
             raise BadRecord(f"the event with position {event.position} is out of place")
         names = event.stream + event.type
-        if not 0 < event.version < 1 << 31 or "\n" in names or "\0" in names:
+        # The append would take `job--1` for a new job, and give it a number.
+        is_unfit = "\n" in names or "\0" in names or names.startswith("job--")
+        if is_unfit or not 0 < event.version < 1 << 31:
             raise BadRecord("no event can have that stream, version and type")
         self._pending.append((due, event.stream, event.version, event.type, event.state.encode()))
 

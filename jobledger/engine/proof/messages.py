@@ -42,7 +42,7 @@ def _latest_place(finding: Finding) -> int:
 class Verdict(Struct, frozen=True):
     ok: bool
     events: int
-    #: The first position found to be bad. Failing that, the start of `bad_range`.
+    #: Where only a range is known, this is its start.
     first_bad_position: int | None
     bad_range: tuple[int, int] | None
     first_bad_record: int | None
@@ -68,10 +68,13 @@ class Verdict(Struct, frozen=True):
     ) -> Self:
         placed = sorted((f for f in findings if f.position), key=_latest_place)
         ranges = [(f.position, f.until) for f in placed if f.position and f.until]
-        exact = [f.position for f in placed if f.position and not f.until]
-        first = exact[0] if exact else None
-        if ranges and (first is None or first > ranges[0][1]):
-            first = ranges[0][0]
+        exact = [f for f in placed if not f.until]
+        first = exact[0].position if exact else None
+        if ranges:
+            low, high = ranges[0]
+            # A broken stream may show only well after the event that was changed.
+            is_pinned = any(f.check != "streams" and _latest_place(f) <= high for f in exact)
+            first = first if is_pinned else min(low, first or low)
         record = min((f.record for f in findings if f.record), default=None)
         ordered = (*placed, *(f for f in findings if not f.position))[:MOST_FINDINGS]
         return cls(

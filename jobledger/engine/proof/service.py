@@ -39,5 +39,5 @@ class ProofService:
     def _existing(self) -> Database:
         """Setting a ledger up here would hide that one was dropped, or the wrong database named."""
         if not self._database.is_set_up:
-            raise Refused("this database holds no ledger: check JOBLEDGER_DB or --db")
+            raise Refused("this database holds no ledger: check JOBLEDGER_HOME or JOBLEDGER_DB")
         return self._database

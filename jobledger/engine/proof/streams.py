@@ -1,7 +1,7 @@
 """Folding a log that may be damaged: what cannot be read or folded is a finding."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 from operator import itemgetter
 from typing import Any
@@ -94,11 +94,11 @@ class Streams:
         del self.findings[MOST_FINDINGS:]
 
 
-def _digests(event: Any) -> Any:
+def _digests(event: Any) -> Sequence[str]:
     if type(event) is events.Submitted:
         script = event.spec and event.spec.script
         return (script.digest,) if script and script.digest else ()
     if type(event) is events.SandboxAssigned:
         return event.sandboxes
     files = event.outcome.files
-    return files and [file.digest for file in files if file.digest]
+    return [file.digest for file in files if file.digest] if files else ()

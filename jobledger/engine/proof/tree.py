@@ -55,10 +55,8 @@ class Tree:
             elif not is_broken:
                 is_broken = True
                 said = f"the log does not extend the checkpoint of {size:,} events"
+                said += f": it has only {self.size:,}" if size > self.size else ""
                 findings.append(Finding("checkpoint", said, min(good + 1, size), size))
-                if size > self.size and not self.gap:
-                    said = f"the log ends before this, and a checkpoint has {size:,} events"
-                    findings.append(Finding("checkpoint", said, self.size + 1))
         return Verdict.of(findings, self.size, self.ledger, self.root(), hashed, good, files)
 
 

@@ -215,3 +215,4 @@ def test_imported_jobs_keep_their_figures_when_anonymised(ledger, empty, shared,
     empty.restore("shared")
     assert empty.verify().findings == ()
     assert figures(empty) == figures(ledger) != []
+    assert empty.usage("day", timezone="UTC") == ledger.usage("day", timezone="UTC")

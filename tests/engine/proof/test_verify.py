@@ -81,7 +81,8 @@ def test_with_rewritten_hashes_it_is_placed_between_checkpoints(
     assert ledger.verify().ok == (kind != "deletion")
     report = ledger.verify(*checkpoints)
     assert (report.ok, report.bad_range, report.checkpointed) == (False, (405, 804), 404)
-    assert 405 <= report.first_bad_position <= TAMPERING[kind][1]
+    # Only a gap that was left open still shows where it is.
+    assert report.first_bad_position == (602 if kind == "deletion" else 405)
 
 
 @pytest.mark.parametrize("kind", TAMPERING)
