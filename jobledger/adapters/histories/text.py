@@ -1,6 +1,7 @@
 """Turns a stream of bytes into numbered lines, in bounded memory."""
 
 import codecs
+import io
 import re
 from collections.abc import Iterable, Iterator
 from typing import IO
@@ -34,10 +35,11 @@ def chunks(file: IO[bytes]) -> Iterator[str]:
         decoder = codecs.getincrementaldecoder("utf-16")("replace")
     else:
         decoder = codecs.getincrementaldecoder("utf-8-sig")("surrogateescape")
+    universal = io.IncrementalNewlineDecoder(decoder, translate=True)
     while data:
-        yield decoder.decode(data)
+        yield universal.decode(data)
         data = file.read(_CHUNK)
-    yield decoder.decode(b"", final=True)
+    yield universal.decode(b"", final=True)
 
 
 def lines(text: Iterable[str]) -> Iterator[Line]:
@@ -48,11 +50,11 @@ def lines(text: Iterable[str]) -> Iterator[Line]:
         for line in whole:
             number += 1
             if line and not line.isspace():
-                yield number, line.strip("\r\ufeff")
+                yield number, line.lstrip("\ufeff")
         if len(rest) > LONGEST_RECORD:
             raise Unusable(number + 1, "this line is over 16 MiB long: remove it")
     if rest.strip():
-        yield number + 1, Unterminated(rest.strip("\r\ufeff"))
+        yield number + 1, Unterminated(rest.lstrip("\ufeff"))
 
 
 def intact(text: str) -> str:

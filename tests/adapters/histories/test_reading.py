@@ -28,6 +28,7 @@ def test_the_format_is_told_from_the_content(format, sample):
 def test_line_ends_and_byte_order_marks_change_nothing(format, sample):
     plain = items(sample, **IN_UTC)
     assert items("\ufeff" + sample.replace("\n", "\r\n") + "\r\n\r\n", **IN_UTC) == plain
+    assert items(sample.replace("\n", "\r"), **IN_UTC) == plain
     assert items(sample.rstrip("\n"), **IN_UTC) == plain
     assert items(sample.encode("utf-16"), **IN_UTC) == plain
 

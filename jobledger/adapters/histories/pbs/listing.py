@@ -9,7 +9,7 @@ from jobledger.adapters.histories.json_stream import Member
 from jobledger.adapters.histories.pbs.attributes import Attributes
 from jobledger.adapters.histories.text import Line, Unterminated, intact
 
-_ATTRIBUTE = re.compile(r"(?: +|\t(?=\S+ = ))([\w.-]+) =(?: (.*)|$)", re.DOTALL)
+_ATTRIBUTE = re.compile(r"(?:[^\S\t]+|\t(?=\S+ = ))([\w.-]+)\s=(?:\s(.*)|$)", re.DOTALL)
 #: They hold the user's environment, and so secrets.
 _DROPPED = ("Variable_List", "Submit_arguments", "submit_args", "argument_list")
 
