@@ -5,11 +5,12 @@ from contextlib import nullcontext
 
 import click
 
-from benchmarks import commands, control, fairness, peers, scale
+from benchmarks import commands, control, fairness, imports, past, peers, proof, scale
 from benchmarks.server import scratch_server
 
 _PARTS = {
-    part.__name__.rpartition(".")[2]: part for part in (peers, commands, fairness, control, scale)
+    part.__name__.rpartition(".")[2]: part
+    for part in (peers, commands, fairness, control, scale, imports, past, proof)
 }
 
 

@@ -36,7 +36,7 @@ _KEPT = {
                  backoff_max stall_after lost_after""",
     "Resources": "cpus memory gpus",
     "Script": "torque cpus nodes tasks cpus_per_task",
-    "Sighting": "submitted_at polled cpus memory gpus walltime is_order is_undated",
+    "Sighting": "submitted_at polled cpus memory gpus walltime is_order is_undated turn",
     "Spec": """cpus memory gpus walltime singleton priority start_after hold retries never_twice
                fresh_directory""",
     "Stalled": "last_heard_at",

@@ -58,7 +58,7 @@ SPEC = Spec(
 )  # fmt: skip
 SIGHTING = job.Sighting(
     AT, True, "ann", "lab", "fit", "grant", "p", "short", 4, 1024, 1, 1.5, "n1/0-3", "271",
-    "bob@login", True, True,
+    "bob@login", True, True, 1,
 )  # fmt: skip
 SAMPLES = {
     event.TYPE: Fact(AT, event, 2 if event.TYPE.startswith("job.") else None, "command-1")

@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from jobledger.adapters.client.jobspec import JobSpec
     from jobledger.adapters.worker.worker import Worker
     from jobledger.domain.policy.state import Policy
-    from jobledger.domain.site.state import Site
 
 
 class Client(Asking, Importing, Proving):
@@ -167,6 +166,3 @@ class Client(Asking, Importing, Proving):
     def set_policy(self, **settings: Any) -> "Policy":
         """Sizes are bytes, and durations are seconds."""
         return self.port.set_policy(settings)
-
-    def sites(self) -> list["Site"]:
-        return self.port.sites()

@@ -10,6 +10,7 @@ from msgspec import Struct
 from jobledger.adapters.client.client import Client
 from jobledger.adapters.client.times import to_datetime
 from jobledger.adapters.commands import data, terminal
+from jobledger.adapters.commands.catching_up import catch_up
 from jobledger.adapters.commands.command import command, open_ledger
 from jobledger.adapters.importer import files
 
@@ -81,6 +82,7 @@ def import_history(
             *paths, site=str(site), columns=columns.split(",") if columns else None,
             on_problem=on_problem, on_progress=bar.update, **options,
         )  # fmt: skip
+    catch_up(ledger)
     if problems > _MOST_PROBLEMS:
         terminal.warn(f"… and {problems - _MOST_PROBLEMS:,} more.")
     if as_json:
@@ -115,6 +117,7 @@ def _retract(
         for name in names
         for id, count in ledger.retract(name, site=site, reason=reason).items()
     }
+    catch_up(ledger)
     if as_json:
         return data.print_json({"imports": list(changed), "jobs": sum(changed.values())})
     for id, count in changed.items():

@@ -1,13 +1,17 @@
 """Specs and events in a few words."""
 
 import shlex
+from collections.abc import Callable
 from typing import Any
 
 from jobledger.adapters.client.times import to_datetime
 from jobledger.adapters.client.views import EventInfo, JobInfo
 from jobledger.adapters.commands.terminal import plural
 from jobledger.domain.job.spec import Spec
-from jobledger.domain.quantities import format_duration, format_size
+from jobledger.domain.quantities import format_duration, format_size, format_time
+
+_FORMATS: dict[str, Callable[[Any], str]] = {"memory": format_size, "walltime": format_duration}
+_UNSHOWN = ("submitted_at", "is_order", "turn")
 
 
 def what_runs(spec: Spec) -> str:
@@ -88,9 +92,9 @@ def event_detail(event: EventInfo) -> str:
     if event.type == "context.recorded":
         return f"{data['user']} on {data['host']}, in {data['directory']}"
     outcome, seen = data.pop("outcome", {}), data.pop("sighting", {})
-    data |= {
-        name: value for name, value in seen.items() if name not in ("submitted_at", "is_order")
-    }
+    data |= {name: _FORMATS.get(name, str)(seen[name]) for name in seen if name not in _UNSHOWN}
+    if "periods" in data:
+        data["periods"] = [" to ".join(map(format_time, period)) for period in data["periods"]]
     if "cause" in data and "message" in data:
         retry = f"; retry at {data['retry_at']}" if "retry_at" in data else ""
         return f"{data['cause']}: {data['message']}{retry}"

@@ -8,18 +8,18 @@ import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec import Struct
 
 from jobledger.adapters.histories.history import Detected, Item, Options, Rejected
 from jobledger.adapters.histories.reading import read
 from jobledger.adapters.importer import files
+from jobledger.adapters.importer.survey import Survey
 from jobledger.domain import imports
 from jobledger.domain.errors import BadInput
 from jobledger.domain.imports import ImportFinished, ImportStarted
-from jobledger.domain.job.observed import sighting
 from jobledger.domain.job.records import Record
+from jobledger.domain.periods import zone
 from jobledger.domain.quantities import format_time
 from jobledger.domain.site.decisions import check_name
 from jobledger.domain.site.events import Dialect, Node
@@ -57,14 +57,12 @@ class Importer:
         self._port, self._site, self._given_dialect = port, site, dialect
         self._on_problem = on_problem or (lambda _: None)
         self._on_progress = on_progress or (lambda _: None)
-        try:
-            zone = None if timezone is None else ZoneInfo(timezone)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise BadInput(
-                f"there is no time zone {timezone!r}: write one such as Europe/Paris"
-            ) from None
         known = next((each.dialect for each in port.sites() if each.name == site), None)
-        self._options = Options(zone, tuple(columns) if columns else None, dialect or known)
+        self._options = Options(
+            None if timezone is None else zone(timezone),
+            tuple(columns) if columns else None,
+            dialect or known,
+        )
         self._result = ImportResult()
 
     def run(self, paths: Sequence[str]) -> ImportResult:
@@ -83,7 +81,7 @@ class Importer:
         name = "standard input" if path == files.STDIN else path
         id, result = imports.IMPORT_PREFIX + os.urandom(4).hex(), self._result
         records, rejected = result.records, result.rejected
-        days: dict[int, tuple[int, int]] = {}
+        survey = Survey()
         with files.opened(path) as (file, counted):
             try:
                 history = read(name, file, self._options)
@@ -94,12 +92,10 @@ class Importer:
             source, reported = ImportStarted(self._site, shown, history.format), 0
             for items, is_last in _ahead(history.items, name):
                 delivery = Delivery(id, source, [], [], self._given_dialect)
-                self._sort(items, delivery, name, days)
+                self._sort(items, delivery, name, survey)
                 if is_last:
                     counts = result.records - records, result.rejected - rejected
-                    delivery.finished = ImportFinished(
-                        *counts, tuple(imports.merged(days.values()))
-                    )
+                    delivery.finished = ImportFinished(*counts, survey.periods())
                 stored = self._port.imports.deliver(delivery)
                 if stored.has_begun and id not in result.imports:
                     result.imports.append(id)
@@ -108,10 +104,8 @@ class Importer:
                 before, reported = reported, counted.count
                 self._on_progress(reported - before)
 
-    def _sort(
-        self, items: list[Item], delivery: Delivery, name: str, days: dict[int, tuple[int, int]]
-    ) -> None:
-        """Put each item in its place in the delivery, and note the days that the records cover."""
+    def _sort(self, items: list[Item], delivery: Delivery, name: str, survey: Survey) -> None:
+        """Put each item in its place in the delivery."""
         latest = self._port.now() + imports.CLOCK_SKEW
         for item in items:
             if type(item) is Record and item.facts:
@@ -122,9 +116,8 @@ class Importer:
                     )
                 elif not 0 < len(item.native_id) <= _LONGEST_ID or not item.native_id.isprintable():
                     item = Rejected(item.line, f"{item.native_id[:40]!r} is not a job id")
-                elif not sighting(item.facts[-1]).polled:
-                    first, last = days.get(day := at // imports.GAP, (at, at))
-                    days[day] = min(first, at), max(last, at)
+                else:
+                    survey.note(item, at)
             if isinstance(item, Detected):
                 delivery.dialect = delivery.dialect or item.dialect
                 self._options = self._options._replace(dialect=delivery.dialect)

@@ -55,6 +55,8 @@ class Shift:
         self._promised: set[AttemptId] = set()
         self._synced_at = self._due_at = 0.0
         self.has_expired = False
+        #: How many it has sent.
+        self.reports = 0
 
     def work(self, watch: Watch, until_idle: bool) -> None:
         executor, stopping, is_nudged = self._executor, self._stopping, True
@@ -130,6 +132,7 @@ class Shift:
         self._synced_at = time.monotonic()
         answer = self._persist(request)
         self._clock.set(answer.now)
+        self.reports += len(sent.reports)
         self._ended.update([r.cause or "succeeded" for r in sent.reports if type(r) is End])
 
         self._due_at = time.monotonic() + (0 if confirmed else HEARTBEAT)

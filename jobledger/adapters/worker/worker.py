@@ -12,6 +12,7 @@ from importlib.metadata import entry_points
 from jobledger.adapters.executors.contract import Executor, Workplace
 from jobledger.adapters.executors.local import machine
 from jobledger.adapters.worker import directory, secrets
+from jobledger.adapters.worker.following import following
 from jobledger.adapters.worker.shift import Clock, Shift
 from jobledger.adapters.worker.stopping import Stopping
 from jobledger.domain.errors import BadInput, Refused, Unreachable
@@ -90,6 +91,8 @@ class Worker:
                 if on_join is not None:
                     on_join()
                 shift = Shift(port, member, executor, clock, self._stopping, self.ended)
+                if joined.only is None:
+                    stack.enter_context(following(port.another(), lambda: shift.reports))
                 shift.work(watch, until_idle)
                 reason = "it was stopped" if self._stopping.is_asked else "it ran out of work"
                 return shift.has_expired

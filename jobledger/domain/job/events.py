@@ -99,6 +99,8 @@ class Sighting(Struct, frozen=True, omit_defaults=True, gc=False):
     is_order: bool = False
     #: The source gives no time for it, so the event has the last time that the source does give.
     is_undated: bool = False
+    #: How many other queues the job had entered earlier in the same second.
+    turn: int = 0
 
 
 class Observed(Event, frozen=True):

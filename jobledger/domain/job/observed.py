@@ -47,6 +47,8 @@ _KILLED = (Cause.SIGNAL, Cause.UNKNOWN, Cause.NODE)
 #: A deletion may be logged this long after the end that it caused.
 _LOGGING_DELAY = 60 * SECOND
 
+Identity = tuple[int, int, int, bytes]
+
 _encode = json.Encoder().encode
 
 
@@ -54,14 +56,23 @@ def key(site: str, native_id: str) -> str:
     return f"{site}:{native_id}"
 
 
-def identity(fact: Fact) -> tuple[int, int, bytes]:
+def identity(fact: Fact) -> Identity:
     """Equal for two records of one fact, and an order that no import can change."""
-    return fact.occurred_at, _ORDER[type(fact.data)], _encode(fact.data)
+    event: Any = fact.data
+    return fact.occurred_at, _ORDER[type(event)], event.sighting.turn, _encode(event)
 
 
 def sighting(fact: Fact) -> Sighting:
     found: Sighting = fact.data.sighting  # type: ignore[attr-defined]
     return found
+
+
+def may_be_requeue(fact: Fact) -> bool:
+    """Slurm says the same of a node failure or a preemption whether or not it requeues the job."""
+    event = fact.data
+    if isinstance(event, events.Failed):
+        return event.cause in (Cause.NODE, Cause.PREEMPTED)
+    return isinstance(event, events.AttemptFailed)
 
 
 def fold(number: int, stream: Sequence[Fact]) -> tuple[Job, list[Attempt]]:
@@ -226,6 +237,12 @@ def _state(since_start: list[Fact], last: Attempt | None) -> tuple[State, Fact |
                 state, requeue = WAITING, fact
         elif not is_at_start:
             state = HELD if kind is events.Held else WAITING
+            if (
+                end
+                and may_be_requeue(end)
+                and (event.sighting.submitted_at or 0) >= end.occurred_at
+            ):
+                requeue, end = end, None
     if end is None:
         return (
             (_FINAL[type(order.data)], order)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from jobledger.domain.event import Fact
 from jobledger.domain.job import events
-from jobledger.domain.job.observed import sighting
+from jobledger.domain.job.observed import may_be_requeue, sighting
 from jobledger.domain.quantities import SECOND
 
 _DAY = 86400 * SECOND
@@ -36,7 +36,7 @@ def separate(facts: Sequence[Fact]) -> list[list[Fact]]:
     before: list[Fact] = []
     for submitted_at, own in sorted(by_submission.items()):
         # Slurm gives a requeued job a new submit time.
-        was_requeued = before and type(before[-1].data) is events.AttemptFailed
+        was_requeued = before and may_be_requeue(before[-1])
         if was_requeued and abs(submitted_at - before[-1].occurred_at) <= _DAY:
             before += own
         else:

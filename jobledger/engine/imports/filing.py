@@ -13,8 +13,6 @@ from jobledger.store.database import Database
 
 _REFILED = "a later record showed that these belong to another job with the same id"
 
-Identity = tuple[int, int, bytes]
-
 
 class _Known:
     """A job that has had the id, as the log has it."""
@@ -49,7 +47,7 @@ class Filing:
         known = self._load(arrivals)
         for native_id, facts in arrivals.items():
             siblings = known.get(native_id, [])
-            everything: dict[Identity, Fact] = {}
+            everything: dict[observed.Identity, Fact] = {}
             for sibling in siblings:
                 everything |= sibling.facts
             before = len(everything)

@@ -125,6 +125,22 @@ def test_why_sets_what_was_asked_against_what_was_used(ledger, load):
     assert "10m00s of the 1h00m" in used and "2 GiB of 8 GiB" in used and "50% of its 4" in used
 
 
+def test_a_job_that_is_routed_within_a_second_is_in_the_last_queue(ledger, load):
+    load([line(T, "Q", 7, "queue=route"), line(T, "Q", 7, "queue=batch")])
+    assert ledger.job("far:7").queue == "batch"
+
+
+@pytest.mark.parametrize("cause", ["NODE_FAIL", "PREEMPTED", "REQUEUED"])
+def test_a_slurm_job_that_is_requeued_stays_one_job(ledger, load, cause):
+    header = "JobID|Submit|Start|End|State\n"
+    first = f"7|2024-01-01T10:00:00|2024-01-01T10:01:00|2024-01-01T11:00:00|{cause}\n"
+    load([header, first, "7|2024-01-01T11:00:00|Unknown|Unknown|PENDING\n"])
+    assert ledger.job("far:7").state == "waiting"
+    load([header, "7|2024-01-01T11:00:00|2024-01-01T11:05:00|2024-01-01T12:00:00|COMPLETED\n"])
+    job = ledger.job("far:7")
+    assert (job.state, job.attempt, job.submitted_at.hour) == ("succeeded", 2, 10)
+
+
 def test_attempts_are_numbered_by_their_start_times(ledger, load):
     second = facts(T, T + 900)
     load([line(T + 1000, "E", 7, f"{second} end={T + 1000} Exit_status=0")])
