@@ -31,7 +31,7 @@ from jobledger.domain.job.state import (
 from jobledger.domain.quantities import SECOND
 
 #: Source times are whole seconds, so events often tie. This is the order in which they happen.
-_ORDER = {
+_ORDER: dict[type, int] = {
     events.Submitted: 0, events.Queued: 1, events.Held: 2, events.Started: 3,
     events.SeenRunning: 4, events.AttemptFailed: 5, events.Succeeded: 6, events.Failed: 7,
     events.Cancelled: 8,
@@ -237,12 +237,10 @@ def _state(since_start: list[Fact], last: Attempt | None) -> tuple[State, Fact |
                 state, requeue = WAITING, fact
         elif not is_at_start:
             state = HELD if kind is events.Held else WAITING
-            if (
-                end
-                and may_be_requeue(end)
-                and (event.sighting.submitted_at or 0) >= end.occurred_at
-            ):
-                requeue, end = end, None
+    if end is not None and may_be_requeue(end):
+        first_submitted = sighting(end).submitted_at or end.occurred_at
+        if any((sighting(fact).submitted_at or 0) > first_submitted for fact in since_start):
+            state, requeue, end = HELD if state is HELD else WAITING, end, None
     if end is None:
         return (
             (_FINAL[type(order.data)], order)
