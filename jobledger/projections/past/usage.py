@@ -103,6 +103,7 @@ def sums(
                      width_bucket(least(greatest(until - 1, began_at), {high} - 1), {edges}))"""
         low, high = f"{edges}[period]", f"{edges}[period + 1]"
     keys = "".join(f', "{column}"' for column in columns)
+    # Without the OFFSET, every sum would work out its own copy of each piece: four times the time.
     query = f"""
         WITH runs AS (
             SELECT {_COLUMNS}, coalesce(counted_until, greatest(began_at, least({horizon},
@@ -115,7 +116,7 @@ def sums(
             SELECT *, jobledger.hours_within(began_at, until, {low}, {high}) AS hours,
                    began_at >= {low} AS begins, until <= {high} AS ends,
                    until <= {high} AND ended_at > began_at AND walltime > 0 AS is_timed
-            FROM split),
+            FROM split OFFSET 0),
         groups AS (SELECT period {keys}, {_SUMS} FROM pieces GROUP BY period {keys})
         SELECT period {keys}, {_FIGURES}::text
         FROM groups, coalesce(cardinality(failures), 0) failed,

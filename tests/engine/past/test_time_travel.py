@@ -154,8 +154,8 @@ def test_an_empty_database_has_no_past_and_stays_empty(ledger, sql):
     assert sql("SELECT 1 FROM pg_namespace WHERE nspname = 'jobledger'") == []
 
 
-def test_a_first_page_of_the_past_reads_only_its_own_events(ledger, db):
-    """The table is made to hold many jobs; what is read must not depend on how many."""
+def test_with_a_million_jobs_the_first_page_comes_at_once(ledger, db):
+    """Far fewer jobs show it: a page reads its own rows, and a count reads no events."""
     ledger.submit_many([Spec(command=("true",))] * 20_000)
     cut = Cut(position=ledger.port.head() - 100)
     assert sum(ledger.port.past.count(JobFilter(), cut).values()) == 19_950

@@ -1,5 +1,7 @@
 import os
+import re
 from datetime import UTC, datetime
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -124,3 +126,14 @@ def test_an_actor_is_the_authenticated_role_and_cannot_be_typed_in(humble, cli, 
         cli("cancel", job.id, "--db", humble, "--reason", '","actor":"mallory')
         assert ledger.job(job.id).owner == "mallory"
         assert {event.actor for event in ledger.audit()} == {conninfo_to_dict(humble)["user"]}
+
+
+def test_the_views_have_the_documented_columns(read):
+    page = (Path(__file__).parents[3] / "docs/audit.md").read_text().partition("## SQL views")[2]
+    documented = re.findall(r"(?m)^\| `(\w+)` \|[^|]*\| `([\w ]+)` \|$", page)
+    assert dict(documented) == dict(
+        read(
+            """SELECT table_name, string_agg(column_name, ' ' ORDER BY ordinal_position)
+               FROM information_schema.columns WHERE table_schema = 'jobledger_views' GROUP BY 1"""
+        )
+    )
