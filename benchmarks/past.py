@@ -28,7 +28,7 @@ def rows(server: str, jobs: int = _JOBS) -> Iterator[Row]:
     yield Row(f"Catch up on {5 * jobs:,} events", f"{5 * jobs / catching_up:,.0f} events/s")
     yield Row("Timeline and attempts, with indexes", f"{size / jobs:.0f} bytes a job")
     for work, taken in large.items():
-        ratio, has_target = taken / small[work], "year" not in work
+        ratio, has_target = taken / small[work], not work.endswith("the year")
         yield Row(
             f"{work}, {jobs:,} jobs",
             f"{taken * 1e3:.0f} ms",

@@ -17,7 +17,7 @@ def catch_up(ledger: Client) -> int:
     # A busy ledger's head keeps moving.
     goal = progress.head
     try:
-        while progress.position < goal:
+        while progress.position < goal and not progress.is_done:
             if time.monotonic() >= due:
                 note = f"Catching up with the log: {progress.position:,} of {goal:,} events."
                 if is_terminal:
