@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.measuring import Row, peak_memory
+from benchmarks.measuring import Row, command_cost
 from benchmarks.server import fresh_database
 from jobledger import Ledger
 
@@ -39,7 +39,7 @@ def _import(server: str, lines: Iterator[str], jobs: int) -> tuple[float, float]
         with path.open("w") as file:
             records = sum(1 for line in lines if file.write(line))
         ledger.set_policy()
-        taken, megabytes = peak_memory(f"import_history({str(path)!r}, site='far', timezone='UTC')")
+        taken, megabytes = command_cost("import", path, "--site", "far", "--timezone", "UTC")
         if ledger.count() != jobs:
             raise RuntimeError("jobs are missing")
         return records / taken, megabytes

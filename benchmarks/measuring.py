@@ -5,9 +5,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import psutil
 
 from jobledger import JobSpec, Ledger
 
@@ -58,6 +60,20 @@ print(next(line for line in open("/proc/self/status") if "VmHWM" in line).split(
     began = time.perf_counter()
     kibibytes = int(subprocess.check_output([sys.executable, "-c", program]))
     return time.perf_counter() - began, kibibytes * 1024 / 1e6
+
+
+def command_cost(*arguments: object) -> tuple[float, float]:
+    """The seconds that a command takes, and the most megabytes that its processes hold at once."""
+    began, peak = time.perf_counter(), 0
+    with psutil.Popen([JOBLEDGER, *map(str, arguments)], stdout=subprocess.DEVNULL) as command:
+        while command.poll() is None:
+            with suppress(psutil.Error):
+                family = [command, *command.children(recursive=True)]
+                peak = max(peak, sum(process.memory_info().rss for process in family))
+            time.sleep(0.05)
+    if command.returncode:
+        raise RuntimeError(f"{arguments} failed")
+    return time.perf_counter() - began, peak / 1e6
 
 
 def naps(count: int, seconds: float = 0, **fields: object) -> Iterator[JobSpec]:

@@ -56,12 +56,41 @@ def test_the_quickstart_prints_what_it_shows(private_cli):
         assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
 
 
+def readme_lines(section):
+    text = (ROOT / "README.md").read_text().split("\n## ")[section]
+    return "".join(re.findall(r"(?ms)^```sh\n(.*?)^```$", text)).replace("\\\n", "").splitlines()
+
+
 def test_the_readmes_commands_run(ledger, workdir):
     (workdir / "fit.py").touch()
-    lines = "".join(blocks(ROOT / "README.md", "sh")).splitlines()
-    printed = [shell(line) for line in lines if line.startswith("jobledger ")]
+    printed = [shell(line) for line in readme_lines(0) if line.startswith("jobledger ")]
     assert printed[0] == "hello\n"
     assert ledger.count() == ledger.count(state="succeeded") > 1
+
+
+@pytest.mark.parametrize("scheduler", [0, 1], ids=["slurm", "pbs"])
+def test_the_readmes_path_from_a_clusters_logs_gives_answers(db, workdir, scheduler):
+    lines = readme_lines(1)
+    start, end = 1_772_200_000, 1_772_560_000
+    row = dict(
+        JobID=4711, User="ann", Account="physics", State="CANCELLED by 1007", ExitCode="0:15",
+        Submit=start, Start=start, End=end, AllocTRES="cpu=2,node=1",
+    )  # fmt: skip
+    columns = re.search(r"--format (\S+)", lines[0])[1].split(",")
+    (workdir / "printed").write_text(
+        "|".join(columns) + "\n" + "|".join(str(row.get(name, "")) for name in columns) + "\n"
+    )
+    (workdir / "accounting").mkdir()
+    (workdir / "accounting/20260303").write_text(
+        "03/03/2026 17:46:40;D;4711.server;requestor=1007@login\n"
+        f"03/03/2026 17:46:40;E;4711.server;user=ann account=physics ctime={start} start={start} "
+        f"end={end} Exit_status=271 Resource_List.ncpus=2\n"
+    )
+    shell(
+        "sacct() { cat printed; }; " + lines[scheduler].replace("/var/spool/pbs/server_priv/", "")
+    )
+    usage, why, running, _, _ = map(shell, lines[2:])
+    assert "physics" in usage and "2026-03" in usage and "1007" in why and "running" in running
 
 
 @pytest.mark.parametrize(

@@ -58,9 +58,7 @@ def resolve(database: Database, site: str, native_id: str) -> str:
 def detail(database: Database, id: str, cut: Cut) -> Detail:
     story = steps(database, id, cut)
     job, attempts = story[-1].job, jobs.attempts_of([step.event for step in story])
-    if job.source == "retracted":
-        raise NotFound(f"job {id} was imported and then retracted: see `jobledger history {id}`")
-    if job.source:
+    if observed.require_standing(job).source:
         return Detail(job, None, None, attempts)
     whole = story if job.element == WHOLE else steps(database, str(job.number), PRESENT)
     submitted = whole[0].event.fact.data

@@ -12,6 +12,7 @@ from jobledger.adapters.client.views import EventInfo, JobInfo
 from jobledger.domain.errors import BadInput, NotYet
 from jobledger.domain.event import PRESENT, Cut
 from jobledger.domain.job.filter import JobFilter
+from jobledger.domain.job.observed import require_standing
 from jobledger.domain.job.state import Job, State
 from jobledger.engine import messages as m
 
@@ -35,9 +36,10 @@ class Asking(Connection):
     def job(self, id: Id, **past: Unpack[Past]) -> JobInfo | None:
         """The job, now or in the past. None if it did not exist yet."""
         try:
-            return JobInfo.of(self.port.steps(self.resolve(id), self.cut(**past))[-1].job)
+            job = self.port.steps(self.resolve(id), self.cut(**past))[-1].job
         except NotYet:
             return None
+        return JobInfo.of(require_standing(job))
 
     def history(self, id: Id, **past: Unpack[Past]) -> list[EventInfo]:
         steps = self.port.steps(self.resolve(id), self.cut(**past))

@@ -10,8 +10,8 @@ from msgspec import Struct
 from jobledger.adapters.client.client import Client
 from jobledger.adapters.client.times import to_datetime
 from jobledger.adapters.commands import data, terminal
-from jobledger.adapters.commands.catching_up import catch_up
-from jobledger.adapters.commands.command import command, open_ledger
+from jobledger.adapters.commands.catching_up import alongside, catch_up
+from jobledger.adapters.commands.command import command, installation, open_ledger
 from jobledger.adapters.importer import files
 
 _MOST_PROBLEMS = 100
@@ -77,10 +77,15 @@ def import_history(
         iter(int, 1) if size is None else None, size, "Importing", file=sys.stderr,
         hidden=not sys.stderr.isatty(),
     )  # fmt: skip
-    with bar:
+    with bar, alongside(installation().url()) as keep_up:
+
+        def on_progress(size: int) -> None:
+            bar.update(size)
+            keep_up()
+
         result = ledger.import_history(
             *paths, site=str(site), columns=columns.split(",") if columns else None,
-            on_problem=on_problem, on_progress=bar.update, **options,
+            on_problem=on_problem, on_progress=on_progress, **options,
         )  # fmt: skip
     catch_up(ledger)
     if problems > _MOST_PROBLEMS:

@@ -69,13 +69,15 @@ def _newest(ledger: Client, wanted: JobFilter, cut: Cut, limit: int) -> Iterator
 
 def _row(summary: Summary, now: datetime) -> tuple[object, ...]:
     job = JobInfo.of(summary.job)
-    ran = job.started_at and format_duration(
-        max(((job.ended_at or now) - job.started_at).total_seconds(), 0)
-    )
+    # Nothing is known of an imported job after it was last seen.
+    until = job.ended_at or (to_datetime(summary.job.changed_at) if job.observed else now)
+    ran = job.started_at and format_duration(max((until - job.started_at).total_seconds(), 0))
     name = job.name if job.name is None or len(job.name) <= 32 else f"{job.name[:31]}…"
     id, detail = job.id, job.message
     if summary.counts is not None:
         id, detail = f"{job.id}[]", terminal.counted(summary.counts)
+    elif job.observed and not job.is_final:
+        detail = f"last seen {terminal.cell(to_datetime(summary.job.changed_at))}"
     elif job.cause:
         detail = f"{job.cause}: {job.message}"
     elif summary.job.unmet:

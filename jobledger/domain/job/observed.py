@@ -10,6 +10,7 @@ from typing import Any
 
 from msgspec import json
 
+from jobledger.domain.errors import NotFound
 from jobledger.domain.event import Fact
 from jobledger.domain.imports import standing
 from jobledger.domain.job import events
@@ -65,6 +66,14 @@ def identity(fact: Fact) -> Identity:
 def sighting(fact: Fact) -> Sighting:
     found: Sighting = fact.data.sighting  # type: ignore[attr-defined]
     return found
+
+
+def require_standing(job: Job) -> Job:
+    if job.source == "retracted":
+        raise NotFound(
+            f"job {job.id} was imported and then retracted: see `jobledger history {job.id}`"
+        )
+    return job
 
 
 def may_be_requeue(fact: Fact) -> bool:

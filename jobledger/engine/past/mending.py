@@ -68,10 +68,14 @@ def _differing(
     database: Database,
     tables: Collection[str],
     position: int,
-    stored: follower.Rows,
+    texts: dict[str, str],
     streams: follower.Streams,
 ) -> list[str]:
     """A job's rows must be the fold of its stream up to the position, or as far as they say."""
+    is_followed = all(stream[-1].position <= position for stream in streams.values())
+    if is_followed and follower.are_current(database, streams, texts):
+        return []
+    stored: follower.Rows = {table: json.decode(text) for table, text in texts.items()}
     reached = {_stream(row): row["last_position"] for rows in stored.values() for row in rows}
     followed = {
         name: events

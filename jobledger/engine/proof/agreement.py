@@ -1,20 +1,21 @@
 """Whether the log folds to the projections. It changes nothing.
 
-Folding costs more than hashing, so for a long log this module runs as a second process.
+Folding costs more than hashing, so for a long log each part runs in a process of its own.
 """
 
 import gc
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec import json
 
-from jobledger.domain.errors import BadInput, JobledgerError
+from jobledger.domain.errors import BadInput, JobledgerError, Refused
 from jobledger.engine import replay
+from jobledger.engine.past import mending
 from jobledger.engine.proof.messages import MOST_FINDINGS, Finding
-from jobledger.engine.proof.streams import Streams
+from jobledger.engine.proof.streams import UNFOLDABLE, Streams
 from jobledger.store import log, snapshot, verbatim
 from jobledger.store.database import Database
 
@@ -24,12 +25,13 @@ _WORTH_A_PROCESS = 100_000
 
 
 @contextmanager
-def started(database: Database) -> Iterator[Callable[[], list[Finding]]]:
-    """Begin the check, and give a function that waits for its findings."""
+def started(database: Database, part: str) -> Iterator[Callable[[], list[Finding]]]:
+    """Begin a part's check, and give a function that waits for its findings."""
+    check = _PARTS[part]
     if log.head(database) < _WORTH_A_PROCESS:
         yield lambda: check(database)
         return
-    command = [sys.executable, "-P", "-m", __name__]
+    command = [sys.executable, "-P", "-m", __name__, part]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
     ) as process:
@@ -50,7 +52,16 @@ def started(database: Database) -> Iterator[Callable[[], list[Finding]]]:
             process.kill()
 
 
-def check(database: Database) -> list[Finding]:
+def _check_followers(database: Database) -> list[Finding]:
+    try:
+        found = mending.compare(database)
+    except (Refused, *UNFOLDABLE) as error:
+        return [Finding("projections", f"the timeline cannot be checked against the log: {error}")]
+    said = _differing("the timeline or attempts", found.jobs, found.count)
+    return [Finding("projections", said)] if found.count else []
+
+
+def _check_jobs(database: Database) -> list[Finding]:
     with snapshot.of(database) as frozen:
         streams = Streams(frozen)
         try:
@@ -60,18 +71,22 @@ def check(database: Database) -> list[Finding]:
     return streams.findings + [Finding("projections", said) for said in found]
 
 
+def _differing(what: str, named: Sequence[str], count: int) -> str:
+    ids = ", ".join(named) + (f" and {count - len(named):,} more" if count > len(named) else "")
+    return f"{what} of these jobs are not what the log folds to: {ids}; {_REMEDY}"
+
+
 def _compare(frozen: Database, streams: Streams) -> list[str]:
     named: list[str] = []
     wrong = 0
     folded = {"jobs": 0, "dependencies": 0}
     for chunk in streams.folded():
-        differing = [job.id for job, _ in replay.wrong(frozen, chunk)]
-        wrong, named = wrong + len(differing), (named + differing)[:MOST_FINDINGS]
+        ids = [job.id for job, _ in replay.wrong(frozen, chunk)]
+        wrong, named = wrong + len(ids), (named + ids)[:MOST_FINDINGS]
         folded["jobs"] += len(chunk)
         folded["dependencies"] += sum([len(edges) for _, edges in chunk])
     if wrong:
-        ids = ", ".join(named) + (f" and {wrong - len(named):,} more" if wrong > len(named) else "")
-        return [f"the rows of these jobs are not what the log folds to: {ids}; {_REMEDY}"]
+        return [_differing("the rows", named, wrong)]
     if any(finding.position for finding in streams.findings):
         return []  # The rows of the streams that were passed over would look like strays.
     return [
@@ -81,9 +96,11 @@ def _compare(frozen: Database, streams: Streams) -> list[str]:
     ]
 
 
+_PARTS = {"jobs": _check_jobs, "followers": _check_followers}
+
 if __name__ == "__main__":
     gc.freeze()
     try:
-        sys.stdout.buffer.write(json.encode(check(Database(sys.stdin.read()))))
+        sys.stdout.buffer.write(json.encode(_PARTS[sys.argv[1]](Database(sys.stdin.read()))))
     except JobledgerError as error:
         sys.exit(error.exit_status)

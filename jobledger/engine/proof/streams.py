@@ -15,6 +15,9 @@ from jobledger.engine.replay import Fold, Folded
 from jobledger.store import codec, verbatim
 from jobledger.store.database import Database
 
+#: What a fold can raise on events that no decision would have made.
+UNFOLDABLE = (AssertionError, AttributeError, LookupError, TypeError, ValueError, RecursionError)
+
 _DIGEST = re.compile("(SB:)?[0-9a-f]{64}")
 _WITH_OUTCOME = {kind.TYPE for kind in vars(events).values() if hasattr(kind, "outcome")}
 _NAMING_FILES = _WITH_OUTCOME | {events.Submitted.TYPE, events.SandboxAssigned.TYPE}
@@ -43,7 +46,7 @@ class Streams:
             try:
                 yield from fold
                 return
-            except (AssertionError, AttributeError, LookupError, TypeError, ValueError):
+            except UNFOLDABLE:
                 if not self._current:
                     raise
                 first, self._current = self._current[0], []

@@ -13,10 +13,17 @@ from jobledger.store.database import Database
 
 def verify(database: Database, checkpoints: Sequence[TreeHead]) -> Verdict:
     hashing, files = Hashing(database, Tree(checkpoints)), FileCheck()
-    with agreement.started(database) as disagreements, snapshot.of(database) as frozen:
+    with (
+        agreement.started(database, "followers") as of_followers,
+        agreement.started(database, "jobs") as of_jobs,
+        snapshot.of(database) as frozen,
+    ):
         for _ in hashing.read(frozen):
             pass
         for chunk in tables.read(frozen, Chunk):
             files.add(chunk.digest, chunk.chunk, chunk.data)
-        findings = [*filter(None, [hashing.mismatch]), *files.finish(), *disagreements()]
+        findings = [*filter(None, [hashing.mismatch]), *files.finish(), *of_jobs()]
+        # On a damaged log the followers' rows are bound to differ, and that is no news.
+        if not any(finding.position for finding in findings):
+            findings += of_followers()
     return hashing.tree.verdict(findings, hashing.hashed, files.count)

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from msgspec import Struct, json
+from msgspec import Struct, ValidationError, json
 
 from jobledger.domain.event import Recorded
 from jobledger.domain.job.ids import STREAM_PREFIX, split_id
@@ -27,6 +27,10 @@ Streams = Mapping[str, Sequence[Recorded]]
 #: By table.
 Rows = dict[str, list[Any]]
 
+_DECODERS: dict[str, json.Decoder[Any]] = {
+    "timeline": json.Decoder(list[timeline.Stretch]),
+    "attempts": json.Decoder(list[attempts.Row]),
+}
 _OF_JOBS = """unnest(string_to_array(%(numbers)s, ' ')::bigint[],
                      string_to_array(%(elements)s, ' ')::integer[])
               WITH ORDINALITY wanted(number, element, place)"""
@@ -42,10 +46,8 @@ def position(database: Database) -> int:
 def locked(database: Database, wait: bool = True) -> Iterator[int | None]:
     """A transaction in which nobody else follows. Gives the position, or None if someone does."""
     with database.transaction():
-        # A commit that a crash loses takes its position with it, and is only done again.
         database.rows(
-            """SELECT set_config('synchronous_commit', 'off', true),
-                      set_config('idle_in_transaction_session_timeout', '30s', true),
+            """SELECT set_config('idle_in_transaction_session_timeout', '30s', true),
                       set_config('lock_timeout', '60s', true)"""
         )
         if database.value("SELECT position FROM jobledger.followed") is None:
@@ -127,8 +129,8 @@ def replace(database: Database, streams: Collection[str], rows: Rows) -> None:
         database.call(insert.encode(), encode(fresh))
 
 
-def stored(database: Database, streams: Collection[str]) -> tuple[int, Rows]:
-    """The position and those streams' rows, of one moment. They may hold anything."""
+def stored(database: Database, streams: Collection[str]) -> tuple[int, dict[str, str]]:
+    """The position and those streams' rows as JSON, of one moment. They may hold anything."""
     tables = ", ".join(
         f"""(SELECT coalesce(json_agg(found), '[]')::text FROM {_OF_JOBS},
              LATERAL (SELECT * FROM jobledger.{table} WHERE {_ITS} OFFSET 0) found)"""
@@ -137,7 +139,17 @@ def stored(database: Database, streams: Collection[str]) -> tuple[int, Rows]:
     query = f"SELECT coalesce((SELECT position FROM jobledger.followed), 0), {tables}"
     with database.transaction():
         [(reached, *texts)] = database.rows(query, _keys(streams))
-    return reached, dict(zip(TABLES, map(json.decode, texts), strict=True))
+    return reached, dict(zip(TABLES, texts, strict=True))
+
+
+def are_current(database: Database, streams: Streams, stored: Mapping[str, str]) -> bool:
+    """A quick look that settles the usual case. False proves nothing."""
+    try:
+        return fold(database, streams) == {
+            table: _DECODERS[table].decode(text) for table, text in stored.items()
+        }
+    except ValidationError:
+        return False
 
 
 def strays(database: Database, table: str) -> list[str]:

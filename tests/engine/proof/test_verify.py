@@ -167,7 +167,7 @@ def test_a_changed_projection_is_found_and_left_for_a_rebuild(ledger, grow, tamp
 
 def test_a_long_log_is_folded_by_a_second_process(ledger, grow, tamper, monkeypatch):
     monkeypatch.setattr(agreement, "_WORTH_A_PROCESS", 0)
-    monkeypatch.setattr(agreement, "check", None)
+    monkeypatch.setattr(agreement, "_PARTS", dict.fromkeys(agreement._PARTS))
     grow(3)
     assert ledger.verify().ok
     tamper("DELETE FROM jobs WHERE number = 2")
