@@ -72,10 +72,8 @@ def test_the_readmes_commands_run(ledger, workdir):
 def test_the_readmes_path_from_a_clusters_logs_gives_answers(db, workdir, scheduler):
     lines = readme_lines(1)
     start, end = 1_772_200_000, 1_772_560_000
-    row = dict(
-        JobID=4711, User="ann", Account="physics", State="CANCELLED by 1007", ExitCode="0:15",
-        Submit=start, Start=start, End=end, AllocTRES="cpu=2,node=1",
-    )  # fmt: skip
+    row = {"JobID": 4711, "User": "ann", "Account": "physics", "State": "CANCELLED by 1007"}
+    row |= {"Submit": start, "Start": start, "End": end, "AllocTRES": "cpu=2,node=1"}
     columns = re.search(r"--format (\S+)", lines[0])[1].split(",")
     (workdir / "printed").write_text(
         "|".join(columns) + "\n" + "|".join(str(row.get(name, "")) for name in columns) + "\n"
