@@ -29,6 +29,8 @@ class Attempt(Struct, eq=False):
     #: Why the executor is stopping it, and when it was first sent a signal.
     verdict: tuple[Cause, str] | None = None
     told_at: int | None = None
+    #: False once it has ended and left the runner's files empty: the next job writes to them.
+    owns_runner_files: bool = True
 
     @property
     def id(self) -> tuple[str, int]:
@@ -42,4 +44,7 @@ class Attempt(Struct, eq=False):
             wire.Tap(wire.output_path(self.runner_prefix, began.generation, name))
             for name in ("stdout", "stderr")
         )
+        if not self.owns_runner_files:
+            own: dict[Stream, wire.Tap | None] = {"stdout": began.stdout, "stderr": began.stderr}
+            return {stream: tap for stream, tap in own.items() if tap}
         return {"stdout": began.stdout or stdout, "stderr": began.stderr or stderr}

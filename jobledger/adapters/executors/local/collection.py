@@ -4,6 +4,7 @@ import glob
 import hashlib
 import os
 import shutil
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import IO, Any
@@ -70,13 +71,31 @@ def publish(attempt: Attempt) -> tuple[File, ...]:
                 raise Refused(f"the name of {_shown(name)} is not valid Unicode: rename it")
             lfn = entry if is_lfn else f"/{spec.vo or 'local'}/user/{owner[0]}/{owner}/{job}/{name}"
             target = in_storage(attempt.storage, lfn)
-            if os.path.lexists(target):
+            if not _copy_if_new(os.path.join(_directory(attempt), name), target):
                 raise Refused(f"the output {lfn} already exists in storage")
-            os.makedirs(os.path.dirname(target), exist_ok=True)
-            shutil.copy(os.path.join(_directory(attempt), name), partial := f"{target}.partial")
-            os.rename(partial, target)
             files.append(File("data", lfn, _size(target), note=f"stored as {target}"))
     return tuple(files)
+
+
+def _copy_if_new(source: str, target: str) -> bool:
+    """Of jobs that race for one name, one stores its whole file and the others nothing."""
+    if os.path.lexists(target):
+        return False
+    os.makedirs(directory := os.path.dirname(target), exist_ok=True)
+    descriptor, partial = tempfile.mkstemp(".partial", dir=directory)
+    os.close(descriptor)
+    try:
+        shutil.copy(source, partial)
+        try:
+            os.link(partial, target)
+        except OSError:
+            if os.path.lexists(target):
+                return False
+            os.rename(partial, target)  # This file system has no hard links.
+        return True
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(partial)
 
 
 def live(attempt: Attempt) -> Iterator[Piece]:
@@ -101,7 +120,7 @@ def clean_up(attempt: Attempt, has_output: bool) -> None:
 
 def _streams(attempt: Attempt) -> list[tuple[Any, wire.Tap]]:
     found: list[tuple[Any, wire.Tap]] = list(attempt.taps().items())
-    if attempt.began is not None:
+    if attempt.began is not None and attempt.owns_runner_files:
         result = wire.output_path(attempt.runner_prefix, attempt.began.generation, "result")
         found.append(("result", wire.Tap(result)))
     return found

@@ -36,6 +36,11 @@ def conclude(
     started_at = ledger_time(began.at) if began else None
     report = End(*attempt.id, ledger_time(ended.at), started_at, outcome, cause, message)
 
+    attempt.owns_runner_files = ended.has_output
+    if ended.copied and began is not None:
+        stdout = None if 1 in ended.copied else began.stdout
+        stderr = None if 2 in ended.copied else began.stderr
+        began = attempt.began = replace(began, stdout=stdout, stderr=stderr)
     has_own_streams = began is not None and (began.stdout or began.stderr)
     if not (
         ended.has_output or has_own_streams or attempt.scratch or spec.outputs or spec.output_data

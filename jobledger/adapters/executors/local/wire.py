@@ -60,6 +60,8 @@ class Ended(Struct, frozen=True, array_like=True, tag=1, gc=False):
     has_output: bool = False
     #: The runner takes no more tasks.
     is_last: bool = False
+    #: The streams, 1 and 2, whose own files have been copied to the runner's.
+    copied: tuple[int, ...] = ()
 
 
 def output_path(runner_prefix: str, generation: int, name: str) -> str:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import resource
 import signal
 import time
@@ -17,6 +18,9 @@ from jobledger.domain.job.ids import split_id
 
 #: Python ignores some signals, and a worker under nohup others; a job must start with none.
 _DEFAULT_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
+_NAMES_THE_ELEMENT = re.compile(
+    r"%[0-9]*[ajJ]|\{id\}|\$\{?PBS_(ARRAYID|ARRAY_INDEX|JOBID)|\^array_index\^"
+)
 
 
 class Commands:
@@ -35,7 +39,7 @@ class Commands:
         assert around is not None
         invocation = _invocation(task, around)
         os.chdir(invocation.directory)
-        stdout, stderr = self._streams.redirect(invocation)
+        stdout, stderr = self._streams.redirect(invocation, _shared_streams(task))
         self._argv = invocation.argv
         self._env = around.env | invocation.env | launch.variables(task) | self._marker
         self._env["PWD"] = invocation.directory
@@ -49,7 +53,7 @@ class Commands:
         try:
             pid = os.posix_spawnp(
                 program, self._argv, self._env, setsid=True, setsigdef=_DEFAULT_SIGNALS,
-                file_actions=relay.file_actions(self._streams.unredirected()),
+                file_actions=relay.connect(self._streams.kept(), self._streams.shared),
             )  # fmt: skip
         except (OSError, ValueError) as error:
             return self._not_started(program, error)
@@ -69,7 +73,7 @@ class Commands:
         code = os.waitstatus_to_exitcode(status)
         cpu_seconds = round(sum(usage.ru_utime + usage.ru_stime for usage in usages), 3)
         outcome, cause, message = ending(code, cpu_seconds, self._peak(usages))
-        return wire.Ended(at, outcome, cause, message, self._streams.finish())
+        return self._ended(at, outcome, cause, message)
 
     def _not_started(self, program: str, error: Exception) -> wire.Ended:
         """The statuses are a shell's: 127 for not found, and 126 for not runnable."""
@@ -85,7 +89,13 @@ class Commands:
         os.write(2, f"{message}\n".encode(errors="replace"))
         outcome = Outcome(exit_code=127 if number == errno.ENOENT else 126)
         at = time.monotonic_ns()
-        return wire.Ended(at, outcome, Cause.EXIT_CODE, message, self._streams.finish())
+        return self._ended(at, outcome, Cause.EXIT_CODE, message)
+
+    def _ended(
+        self, at: int, outcome: Outcome, cause: Cause | None, message: str | None
+    ) -> wire.Ended:
+        copied = self._streams.copy_back()
+        return wire.Ended(at, outcome, cause, message, self._streams.finish(), copied=copied)
 
     def _peak(self, usages: list[resource.struct_rusage]) -> int | None:
         """A child's figure is never below this process's own, so only a higher one is the job's."""
@@ -109,6 +119,19 @@ def ending(
     return (
         (outcome, Cause.EXIT_CODE, f"exited with status {code}") if code else (outcome, None, None)
     )
+
+
+def _shared_streams(task: wire.Task) -> tuple[bool, bool]:
+    """Whether all the elements of an array may name one file for stdout, and for stderr."""
+    spec = task.spec
+    if task.job[-1] != "]":
+        return False, False
+    is_joined = spec.script is not None and spec.script.join == "stderr"
+    stdout, stderr = (
+        bool(name and not _NAMES_THE_ELEMENT.search(name))
+        for name in (spec.stderr if is_joined else spec.stdout, spec.stderr)
+    )
+    return stdout, stderr
 
 
 def _invocation(task: wire.Task, around: wire.Surroundings) -> Invocation:

@@ -14,6 +14,7 @@ from msgspec import Raw, json
 
 from jobledger.adapters.executors.local import processes, wire
 from jobledger.adapters.executors.local.runner import children, launch
+from jobledger.adapters.executors.local.runner.leftovers import Leftovers
 from jobledger.adapters.executors.local.runner.peak import Peak
 from jobledger.adapters.executors.local.runner.streams import Streams
 from jobledger.domain import strict_json
@@ -22,6 +23,7 @@ from jobledger.domain.job.spec import NO_KWARGS
 
 #: A larger result is kept as a file, and not in the event.
 _INLINE_RESULT = 4096
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _decode = json.Decoder().decode
 
 
@@ -32,11 +34,12 @@ class Functions:
         self._pid = os.getpid()
         self._statm = os.open("/proc/self/statm", os.O_RDONLY)
         self._peak = Peak()
+        self._leftovers = Leftovers()
         self._variables: dict[str, str] = {}
         #: When each of the user's modules was last changed, as of its import.
         self._sources: dict[str, tuple[str, int]] = {}
         self._known = set(sys.modules)
-        self._next_check = 0
+        self._next_check = self._called_at = 0
         sys.path[:0] = import_paths
         # Byte code is keyed by whole seconds, and would hide an edit made within one.
         sys.dont_write_bytecode = True
@@ -56,6 +59,7 @@ class Functions:
         if len(variables) < len(self._variables):
             os.environ.pop("JOBLEDGER_ARRAY_INDEX", None)
         self._variables = variables
+        self._leftovers.note_variables()
         self._baseline = int(os.pread(self._statm, 64, 0).split(None, 2)[1]) * processes.PAGE
         now = time.monotonic_ns()
         if now > self._next_check:
@@ -64,16 +68,19 @@ class Functions:
 
     def run(self, task: wire.Task) -> wire.Ended:
         cpu_before, faults_before = _usage()
+        self._called_at = time.time_ns()
         code, message, result = self._call(task)
+        is_forked = os.getpid() != self._pid
+        is_changed = not is_forked and self._leftovers.settle()
         at = time.monotonic_ns()
         with suppress(ValueError, OSError, AttributeError):
             self._stdout.flush()
             self._stderr.flush()
-        if os.getpid() != self._pid:
+        if is_forked:
             os._exit(code)  # The function forked, and this is its child.
         children.libc.fflush(None)
         # Whatever started those children may still count on them, so it goes too.
-        is_last = children.any_left() or not self._has_its_streams()
+        is_last = is_changed or children.any_left() or not self._has_its_streams()
         if is_last:
             children.end_all(grace=0.5)
         cpu, faults = _usage()
@@ -87,7 +94,9 @@ class Functions:
             self._note_sources()
         outcome = Outcome(code, None, round(cpu - cpu_before, 3), grown, (), result)
         cause = Cause.EXIT_CODE if code else None
-        return wire.Ended(at, outcome, cause, message, self._streams.finish(is_large), is_last)
+        copied = self._streams.copy_back()
+        has_output = self._streams.finish(is_large)
+        return wire.Ended(at, outcome, cause, message, has_output, is_last, copied)
 
     def _has_its_streams(self) -> bool:
         try:
@@ -129,14 +138,18 @@ class Functions:
         importlib.invalidate_caches()
         function: Any = reduce(getattr, path.split("."), importlib.import_module(module))
         self._functions[name] = function
+        self._leftovers.accept()
         self._note_sources()
         return self._functions[name]
 
     def _note_sources(self) -> None:
         for name in sys.modules.keys() - self._known:
             path = getattr(sys.modules[name], "__dict__", {}).get("__file__")
-            if isinstance(path, str) and not path.startswith((sys.prefix, sys.base_prefix)):
-                self._sources[name] = path, _changed_at(path)
+            if isinstance(path, str) and not _is_installed(path):
+                changed_at = _changed_at(path)
+                # An edit made while the job ran may have come after the import.
+                is_in_doubt = self._called_at <= changed_at <= time.time_ns()
+                self._sources[name] = path, -1 if is_in_doubt else changed_at
         self._known = set(sys.modules)
 
     def check_for_edits(self) -> None:
@@ -148,6 +161,13 @@ class Functions:
             self._sources.clear()
             self._functions.clear()
             self._known = set(sys.modules)
+
+
+def _is_installed(path: str) -> bool:
+    """Installed packages are never imported again: those with C code do not survive it."""
+    return path.startswith(_STANDARD_LIBRARY) or any(
+        part in path for part in ("/site-packages/", "/dist-packages/")
+    )
 
 
 def _changed_at(path: str) -> int:

@@ -21,26 +21,36 @@ class Relay:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         self._targets = {source: standard for standard, (source, _) in self._pipes.items()}
+        self._shared: dict[int, int] = {}
         self._readable = select.poll()
         for source in (child_ended, *self._targets):
             self._readable.register(source, select.POLLIN)
 
-    def file_actions(self, standards: list[int]) -> list[tuple[int, int, int]]:
+    def connect(self, kept: dict[int, int], shared: dict[int, int]) -> list[tuple[int, int, int]]:
+        """The file actions for the next command. The arguments are those of `Streams`."""
+        self._shared = shared
         for _, end in self._pipes.values():
             os.set_blocking(end, True)  # The last command may have changed that.
-        return [(os.POSIX_SPAWN_DUP2, self._pipes[each][1], each) for each in standards]
+        return [(os.POSIX_SPAWN_DUP2, self._pipes[to][1], each) for each, to in kept.items()]
 
     def wait(self, seconds: float | None = None) -> bool:
         """Wait for a child to end, or for output, and copy it. False if neither came."""
         ready = self._readable.poll(None if seconds is None else seconds * 1000)
         for source, _ in ready:
             data = os.read(source, _PIECE)
-            # A full disk loses output, and must not lose the job as well.
-            with suppress(OSError):
-                while data and source in self._targets:
-                    data = data[os.write(self._targets[source], data) :]
+            if standard := self._targets.get(source):
+                _write(standard, data)
+                if standard in self._shared:
+                    _write(self._shared[standard], data)
         return bool(ready)
 
     def drain(self) -> None:
         while self.wait(0):
             pass
+
+
+def _write(descriptor: int, data: bytes) -> None:
+    # A full disk loses output, and must not lose the job as well.
+    with suppress(OSError):
+        while data:
+            data = data[os.write(descriptor, data) :]

@@ -2,11 +2,15 @@
 
 import os
 import stat
+from contextlib import suppress
 
 from jobledger.adapters.executors.local import wire
 from jobledger.adapters.executors.local.invocation import Invocation
 
 _WRITE = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+_STANDARD = {"/dev/stdout": 1, "/dev/stderr": 2, "/dev/fd/1": 1, "/dev/fd/2": 2}
+#: A larger file is read where it lies, if it is still there.
+_WORTH_COPYING = 64 << 20
 
 
 class Streams:
@@ -16,11 +20,17 @@ class Streams:
         self._prefix = prefix
         self.generation = 0
         self._redirected = False
+        #: By stream: a descriptor of the job's own file, and where the job's output begins in it.
+        self._files: dict[int, tuple[int, wire.Tap]] = {}
+        #: By stream: a descriptor of a file that other jobs write too, which gets a copy.
+        self.shared: dict[int, int] = {}
         self._open()
 
-    def unredirected(self) -> list[int]:
-        """Those of stdout and stderr that go to the runner's own files."""
-        return [n for n in (1, 2) if not self._redirected or os.path.sameopenfile(n, self._own[n])]
+    def kept(self) -> dict[int, int]:
+        """Those of stdout and stderr that go to the runner's own files, and to which."""
+        if not self._redirected:
+            return {1: 1, 2: 2}
+        return {n: m for n in (1, 2) for m in (1, 2) if os.path.sameopenfile(n, self._own[m])}
 
     def path(self, name: str) -> str:
         return wire.output_path(self._prefix, self.generation, name)
@@ -38,32 +48,79 @@ class Streams:
         if self._redirected:
             for standard, descriptor in enumerate(self._own):
                 os.dup2(descriptor, standard)
+            for descriptor in (*self.shared.values(), *(held for held, _ in self._files.values())):
+                os.close(descriptor)
+            self._files, self.shared = {}, {}
         self._redirected = False
 
-    def redirect(self, to: Invocation) -> tuple[wire.Tap | None, wire.Tap | None]:
+    def redirect(
+        self, to: Invocation, are_shared: tuple[bool, bool] = (False, False)
+    ) -> tuple[wire.Tap | None, wire.Tap | None]:
         """Point the streams at the job's own files, and say where its output will begin."""
         if to.stdin:
             self._point(0, to.stdin, os.O_RDONLY)
         flags = _WRITE if to.append else _WRITE | os.O_TRUNC
-        stdout = self._point(1, to.stdout, flags) if to.stdout else None
+        stdout = self._point(1, to.stdout, flags, are_shared[0]) if to.stdout else None
         if to.stderr and to.stderr == to.stdout:
             os.dup2(1, 2)
             return stdout, None
-        return stdout, self._point(2, to.stderr, flags) if to.stderr else None
+        return stdout, self._point(2, to.stderr, flags, are_shared[1]) if to.stderr else None
 
-    def _point(self, standard: int, path: str, flags: int) -> wire.Tap | None:
+    def _point(
+        self, standard: int, path: str, flags: int, is_shared: bool = False
+    ) -> wire.Tap | None:
+        if standard and path in _STANDARD:
+            # To the worker, which reads the job's files, this path would mean its own stream.
+            self._redirected = True
+            os.dup2(_STANDARD[path], standard)
+            return None
         descriptor = os.open(path, flags, 0o666)
         self._redirected = True
-        os.dup2(descriptor, standard)
         found = os.fstat(descriptor)
-        os.close(descriptor)
-        return wire.Tap(path, found.st_size) if stat.S_ISREG(found.st_mode) else None
+        if not (standard and stat.S_ISREG(found.st_mode)):
+            os.dup2(descriptor, standard)
+            os.close(descriptor)
+            return None
+        if is_shared:
+            self.shared[standard] = descriptor
+            return None
+        os.dup2(descriptor, standard)
+        self._files[standard] = descriptor, (tap := wire.Tap(path, found.st_size))
+        return tap
+
+    def copy_back(self) -> tuple[int, ...]:
+        """After a job: copy its own files to the runner's, and say for which streams.
+
+        The job may have moved or removed them, and the next may overwrite them.
+        """
+        if not self._files:
+            return ()
+        return tuple(n for n, (held, tap) in self._files.items() if self._copy(held, tap, n))
+
+    def _copy(self, descriptor: int, tap: wire.Tap, standard: int) -> bool:
+        found = os.fstat(descriptor)
+        with suppress(OSError):
+            is_large = found.st_size - tap.offset > _WORTH_COPYING
+            if is_large and os.path.samestat(found, os.stat(tap.path)):
+                return False
+        try:
+            with (
+                open(f"/proc/self/fd/{descriptor}", "rb") as source,
+                open(self._own[standard], "ab", closefd=False) as target,
+            ):
+                source.seek(tap.offset)
+                left = found.st_size - tap.offset
+                while left > 0 and (piece := source.read(min(left, 1 << 20))):
+                    left -= target.write(piece)
+        except OSError:
+            return False
+        return True
 
     def finish(self, has_result: bool = False) -> bool:
         """After a job: if it used the runner's files, leave them to the worker and say so."""
         _, stdout, stderr = self._own
+        self.restore()
         if not (has_result or os.lseek(stdout, 0, os.SEEK_END) or os.lseek(stderr, 0, os.SEEK_END)):
-            self.restore()
             return False
         for descriptor in self._own:
             os.close(descriptor)
