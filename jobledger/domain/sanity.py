@@ -100,7 +100,12 @@ def description(job: Candidate) -> list[str]:
     if spec.function is not None:
         if spec.command:
             problems.append("give a command or a function, not both")
-        if not _is_function_name(spec.function):
+        if spec.function.startswith("__main__:"):
+            problems.append(
+                "a worker cannot import __main__: write module:name with the script's name "
+                "(fit:f for fit.py), and keep what submits under `if __name__ == '__main__'`"
+            )
+        elif not _is_function_name(spec.function):
             problems.append(f"write the function as module:name, not {spec.function!r}")
     elif not spec.command or not spec.command[0].strip():
         problems.append("there is nothing to run: give a command or a function")
@@ -125,7 +130,7 @@ def description(job: Candidate) -> list[str]:
 def _is_function_name(text: str) -> bool:
     module, _, name = text.partition(":")
     parts = (*module.split("."), *name.split("."))
-    return module != "__main__" and all(part.isidentifier() for part in parts)
+    return all(part.isidentifier() for part in parts)
 
 
 def _rarer_problems(spec: Spec, world: World) -> Iterator[str]:

@@ -58,6 +58,7 @@ RULES = {
         ({"function": "m:f"}, "not both"),
         ({"command": (), "function": "m.f"}, "module:name"),
         ({"command": (), "function": "__main__:f"}, "module:name"),
+        ({"command": (), "function": "__main__:f"}, "the script's name"),
         ({"cpus": 0}, "cpus"),
         ({"gpus": -1}, "gpus"),
         ({"memory": 0}, "memory"),
