@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Callable
 from importlib.metadata import entry_points
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from jobledger.domain.errors import BadInput
 from jobledger.domain.job.spec import Spec
 
 MAX_FILE_BYTES = 16 << 20
+_COMMENT = re.compile(rb"[ \t]*#(?!!|PBS|SBATCH)")
 
 
 class Source(NamedTuple):
@@ -17,6 +19,8 @@ class Source(NamedTuple):
 
     path: str
     text: str
+    #: The first comment that was not UTF-8, and was read as Latin-1.
+    latin_line: int | None = None
 
     def at(self, line: int | None, message: str) -> str:
         return f"{self.path}:{line}: {message}" if line else f"{self.path}: {message}"
@@ -52,7 +56,30 @@ def read_file(path: str | os.PathLike[str]) -> Reading:
             "this is not a job file that Jobledger reads (native YAML or JSON, DIRAC JDL, or a "
             "#PBS or #SBATCH script). To run it as a program, put -- before its name",
         )
-    return best.read(source)
+    reading = best.read(source)
+    if source.latin_line:
+        message = "comments that are not UTF-8 are read as Latin-1, and stored as UTF-8"
+        return reading._replace(warnings=[source.at(source.latin_line, message), *reading.warnings])
+    return reading
+
+
+def _recode_comments(data: bytes) -> tuple[bytes, int | None]:
+    """Old scripts name their authors in Latin-1, and no scheduler minds."""
+    if _is_utf8(data):
+        return data, None
+    lines, first = data.splitlines(keepends=True), None
+    for index, line in enumerate(lines):
+        if _COMMENT.match(line) and not _is_utf8(line):
+            lines[index], first = line.decode("latin-1").encode(), first or index + 1
+    return b"".join(lines), first
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def load(path: str) -> Source:
@@ -63,8 +90,10 @@ def load(path: str) -> Source:
             raise BadInput(
                 f"{path}: a job file may be {MAX_FILE_BYTES >> 20} MiB at most; split it"
             )
+        data, latin_line = _recode_comments(data)
         # Decoded whole, an error's offset is from the start of the file, and so gives its line.
-        source = Source(path, io.StringIO(data.decode("utf-8-sig"), newline=None).read())
+        text = io.StringIO(data.decode("utf-8-sig"), newline=None).read()
+        source = Source(path, text, latin_line)
     except OSError as error:
         raise BadInput(
             f"{path}: {error.strerror}. Name a job file, or put -- before a command"
