@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-import psycopg
-
 from benchmarks.measuring import JOBLEDGER, Row, median, run, seconds
-from benchmarks.server import execute, fresh_database
+from benchmarks.server import execute, fresh_database, table_bytes
 from jobledger import Ledger
 from jobledger.domain.event import Fact
 from jobledger.domain.imports import ImportStarted
@@ -48,11 +46,7 @@ def _measure(server: str, jobs: int) -> tuple[dict[str, float], float, int]:
         catching_up = seconds(lambda: run(JOBLEDGER, "db", "catch-up"))
         # Else autovacuum does this in the middle of a measurement.
         execute(url, "VACUUM ANALYZE")
-        with psycopg.connect(url) as connection:
-            [(size,)] = connection.execute(
-                """SELECT pg_total_relation_size('jobledger.timeline')
-                        + pg_total_relation_size('jobledger.attempts')"""
-            )
+        size = table_bytes(url, "timeline", "attempts")
         middle = ledger.port.head() // 2
         if abs(ledger.count(position=middle) - jobs // 2) > 1:
             raise RuntimeError("half of the log does not hold half of the jobs")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.measuring import RUNS, Row, median, naps, seconds
-from benchmarks.server import execute, fresh_database
+from benchmarks.server import execute, fresh_database, table_bytes
 from jobledger import Ledger
 
 _REPOSITORY = Path(__file__).resolve().parents[1]
@@ -43,6 +43,9 @@ def rows(server: str) -> Iterator[Row]:
         "Storage, compacted", f"{stored:,.0f} B a job", others, "", "under 2,000", stored < 2000
     )
 
+    followed = _followed_bytes(server)
+    yield Row("Added once hashes, timeline and attempts catch up", f"{followed:,.0f} B a job")
+
     stock = _run(python, server, "W5", "eventsourcing")["eventsourcing"]["runner_events_per_s"]
     ours = _rebuild_rate(server)
     yield Row(
@@ -69,12 +72,22 @@ def _rebuild_rate(server: str) -> float:
 
         def rate() -> float:
             execute(url, "TRUNCATE jobledger.jobs")
-            taken = seconds(ledger.rebuild)
+            taken = seconds(lambda: ledger.rebuild("jobs"))
             if ledger.count(state="succeeded") != 30_000:
                 raise RuntimeError("the rebuild lost jobs")
             return ledger.port.head() / taken
 
         return median(rate)
+
+
+def _followed_bytes(server: str) -> float:
+    with fresh_database(server) as url, Ledger.open() as ledger:
+        ledger.submit_many(naps(30_000))
+        ledger.work(until_idle=True)
+        ledger.usage(["owner"])
+        ledger.verify()
+        execute(url, "VACUUM FULL")
+        return table_bytes(url, "hashes", "timeline", "attempts") / 30_000
 
 
 def _environment() -> Path:

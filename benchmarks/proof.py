@@ -4,10 +4,8 @@ import os
 import tempfile
 from collections.abc import Iterator
 
-import psycopg
-
 from benchmarks.measuring import JOBLEDGER, Row, command_cost, naps, run
-from benchmarks.server import execute, fresh_database
+from benchmarks.server import execute, fresh_database, table_bytes
 from jobledger import Ledger
 
 _JOBS = 1_000_000
@@ -27,8 +25,7 @@ def rows(server: str, jobs: int = _JOBS) -> Iterator[Row]:
             yield _timed(events, "verify", target=100_000)
             yield _timed(events, "export", export)
             yield _timed(events, "export", "--anonymise", f"{export}.anonymised")
-            with psycopg.connect(url) as connection:
-                [(size,)] = connection.execute("SELECT pg_total_relation_size('jobledger.hashes')")
+            size = table_bytes(url, "hashes")
             yield Row("Stored hashes", f"{size / events:.1f} bytes an event")
         yield _timed(events, "verify", "--export", export)
         with fresh_database(server):

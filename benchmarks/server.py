@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import psycopg
@@ -55,14 +56,21 @@ def fresh_database(server: str) -> Iterator[str]:
     execute(server, f"CREATE DATABASE {name}")
     with tempfile.TemporaryDirectory() as home:
         url = urlsplit(server)._replace(path=f"/{name}").geturl()
-        os.environ.update(JOBLEDGER_DB=url, JOBLEDGER_HOME=home)
         try:
-            yield url
+            with patch.dict(os.environ, JOBLEDGER_DB=url, JOBLEDGER_HOME=home):
+                yield url
         finally:
-            del os.environ["JOBLEDGER_DB"], os.environ["JOBLEDGER_HOME"]
             execute(server, f"DROP DATABASE {name} (FORCE)")
 
 
 def execute(url: str, statement: str) -> None:
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute(statement.encode())
+
+
+def table_bytes(url: str, *tables: str) -> int:
+    """With their indexes."""
+    query = "SELECT sum(pg_total_relation_size('jobledger.' || name)) FROM unnest(%s::text[]) name"
+    with psycopg.connect(url) as connection:
+        [(size,)] = connection.execute(query, [list(tables)])
+    return int(size)
