@@ -1,10 +1,12 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
 
-from jobledger import Ledger
+from jobledger import JobSpec, Ledger
 from jobledger.adapters.commands import catching_up
+from jobledger.adapters.worker import following
 from jobledger.domain.event import Fact
 from jobledger.domain.job import events
 from jobledger.domain.job.spec import Spec
@@ -125,3 +127,21 @@ def test_work_that_goes_on_meanwhile_is_never_taken_for_damage(ledger, submit, p
         while not writer.done():
             assert ledger.port.past.rebuild().count == ledger.port.past.compare().count == 0
         writer.result()
+
+
+def test_a_worker_keeps_the_followers_and_the_hashes_current(ledger, db, monkeypatch):
+    monkeypatch.setattr(following, "_EVERY", 0.02)
+    ledger.cancel(*(job.id for job in ledger.submit_many([Spec(command=("true",))] * 100)))
+    job = ledger.submit(JobSpec(command=["sleep", "60"]))
+    is_current = f"""SELECT (SELECT position FROM jobledger.followed) >= {ledger.port.head()}
+                     AND EXISTS (SELECT FROM jobledger.hashes)"""
+    with ThreadPoolExecutor() as pool, psycopg.connect(db, autocommit=True) as reader:
+        working = pool.submit(ledger.worker(slots=1).run, True)
+        try:
+            deadline = time.monotonic() + 20
+            while reader.execute(is_current).fetchone() != (True,):
+                assert time.monotonic() < deadline
+                time.sleep(0.02)
+        finally:
+            ledger.cancel(job.id)
+        working.result()

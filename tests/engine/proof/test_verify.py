@@ -280,3 +280,24 @@ def test_a_file_that_is_no_checkpoint_is_bad_input(ledger, grow, workdir, text):
     (workdir / "signed").write_text(text)
     with pytest.raises(BadInput, match="signed"):
         ledger.verify("signed")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "UPDATE attempts SET owner = 'mallory' WHERE number = 2",
+        "DELETE FROM attempts WHERE number = 2",
+        "INSERT INTO attempts SELECT * FROM attempts WHERE number = 2",
+        "UPDATE timeline SET last_at = 0 WHERE number = 2",
+        "DELETE FROM timeline WHERE number = 2",
+        "INSERT INTO timeline SELECT * FROM timeline WHERE number = 2",
+    ],
+)
+def test_a_changed_timeline_or_attempt_is_found_and_mended(ledger, grow, tamper, change):
+    grow(3)
+    assert ledger.port.past.catch_up(wait=True).is_done
+    tamper(change)
+    [finding] = ledger.verify().findings
+    assert finding.check == "projections" and "timeline or attempts" in finding.message
+    ledger.rebuild()
+    assert ledger.verify().ok
