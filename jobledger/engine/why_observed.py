@@ -56,7 +56,6 @@ def _use(job: Job, attempt: Attempt) -> Iterator[str]:
         yield f"its memory peaked at {format_size(outcome.peak_memory)}{asked}"
     if outcome.cpu_seconds is not None:
         cpus = attempt.cpus or needs.cpus
-        share = (
-            f", {outcome.cpu_seconds / ran / cpus:.0%} of its {cpus} CPUs" if ran and cpus else ""
-        )
+        held = "its CPU" if cpus == 1 else f"its {cpus} CPUs"
+        share = f", {outcome.cpu_seconds / ran / cpus:.0%} of {held}" if ran and cpus else ""
         yield f"it used {format_duration(outcome.cpu_seconds)} of CPU time{share}"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from jobledger.adapters.client.connection import Connection
-from jobledger.domain.errors import NotFound
+from jobledger.domain.errors import BadInput, NotFound
 
 if TYPE_CHECKING:
     from jobledger.adapters.importer.importer import ImportResult
@@ -45,6 +45,9 @@ class Importing(Connection):
 
         Gives the number of jobs changed, for each import that it names.
         """
+        if not os.fspath(which):
+            # As a path this is the current folder, and an unset shell variable would void it all.
+            raise BadInput("name the import to retract: see `jobledger import --list`")
         path = os.path.abspath(which)
         found = [
             each.id

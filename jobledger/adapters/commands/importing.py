@@ -12,6 +12,7 @@ from jobledger.adapters.client.times import to_datetime
 from jobledger.adapters.commands import data, terminal
 from jobledger.adapters.commands.catching_up import alongside, catch_up
 from jobledger.adapters.commands.command import command, installation, open_ledger
+from jobledger.adapters.commands.terminal import plural
 from jobledger.adapters.importer import files
 
 _MOST_PROBLEMS = 100
@@ -94,8 +95,8 @@ def import_history(
         data.print_json(result)
     else:
         print(
-            f"Read {result.records:,} records: {result.events:,} new events, "
-            f"{result.duplicates:,} records known already, {result.rejected:,} rejected."
+            f"Read {plural(result.records, 'record')}: {plural(result.events, 'new event')}, "
+            f"{plural(result.duplicates, 'record')} known already, {result.rejected:,} rejected."
         )
     sys.exit(int(result.rejected > 0))
 
@@ -126,7 +127,7 @@ def _retract(
     if as_json:
         return data.print_json({"imports": list(changed), "jobs": sum(changed.values())})
     for id, count in changed.items():
-        print(f"Retracted {id}, which had added to {count:,} jobs.")
+        print(f"Retracted {id}, which had added to {plural(count, 'job')}.")
     terminal.warn(
         "A record is stored once. If other files hold the same records, import those again."
     )

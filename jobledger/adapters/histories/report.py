@@ -34,6 +34,8 @@ class Ending(NamedTuple):
 
 Standing = Literal["queued", "held", "running"]
 _NO_REQUEST, _NO_ALLOCATION = Request(), Allocation()
+#: The owner is the only text of a report that is indexed, and an index row has 2,704 bytes.
+_LONGEST_OWNER = 256
 
 
 class Report(Struct, gc=False):
@@ -72,6 +74,8 @@ def exited(code: int | None, signal: int | None = None) -> Ending:
 
 def tell(report: Report) -> list[Fact]:
     """An event for each moment that the record tells of."""
+    if report.owner and len(report.owner) > _LONGEST_OWNER:
+        raise BadInput(f"its owner's name is over {_LONGEST_OWNER} characters long")
     facts = []
     key = None
     if report.submitted is not None:

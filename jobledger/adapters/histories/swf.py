@@ -42,7 +42,7 @@ def read(lines: Iterator[Line]) -> Iterator[Item]:
 
 def _numbers(words: list[str]) -> list[float | None]:
     if len(words) != _FIELDS:
-        raise BadInput(f"it has {len(words)} fields, and SWF has {_FIELDS}")
+        raise BadInput(f"SWF has {_FIELDS} fields, and it has {len(words)}")
     try:
         numbers = list(map(float, words))
     except ValueError:

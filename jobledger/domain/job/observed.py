@@ -4,7 +4,7 @@ Records arrive in any order, so the state is a function of the set of standing e
 put in the order of their source times before anything is read from them.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import Any
 
@@ -174,7 +174,7 @@ def _attempts(site: str, starts: list[Fact], later: list[Fact]) -> list[Attempt]
         by_time = {
             at: seen
             for at, seen in by_time.items()
-            if not seen.polled or all(abs(at - other) > _LOGGING_DELAY for other in accounted)
+            if not seen.polled or not _is_near(at, accounted)
         }
     times = list(by_time)
     attempts = [
@@ -211,6 +211,10 @@ def _attempts(site: str, starts: list[Fact], later: list[Fact]) -> list[Attempt]
         if not event.sighting.is_undated:
             attempt.ended_at, attempt.last_seen_at = fact.occurred_at, None
     return attempts
+
+
+def _is_near(at: int, times: list[int]) -> bool:
+    return bisect_left(times, at - _LOGGING_DELAY) < bisect_right(times, at + _LOGGING_DELAY)
 
 
 def _weight(seen: Sighting) -> tuple[bool, bool]:

@@ -1,5 +1,6 @@
 """Schedulers reuse ids. This tells apart the jobs that have shared one."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
 
 from jobledger.domain.event import Fact
@@ -42,12 +43,12 @@ def separate(facts: Sequence[Fact]) -> list[list[Fact]]:
         else:
             before = jobs[submitted_at] = own
 
-    groups = list(jobs.values())
+    submissions, groups = list(jobs), list(jobs.values())
     reach = [_reach(own) for own in groups]
     strays: list[list[Fact]] = []
     for fact in undated:
         at = fact.occurred_at
-        index = sum(submitted_at <= at + _EARLY for submitted_at in jobs) - 1
+        index = bisect_right(submissions, at + _EARLY) - 1
         if index >= 0 and at <= reach[index]:
             groups[index].append(fact)
         elif strays and at - strays[-1][-1].occurred_at <= _SILENCE:

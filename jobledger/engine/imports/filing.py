@@ -88,28 +88,17 @@ class Filing:
         siblings: list[_Known],
         reason: str | None,
     ) -> None:
-        """A job keeps its number: each group goes to the stream that has most of it already."""
-        homes: dict[int, _Known] = {}
-        free = list(siblings)
-        if len(groups) == len(siblings) == 1:
-            homes[0] = free.pop()
-        elif siblings:
-            claims = [
-                (_claim(group, sibling), -index, -sibling.number, sibling)
-                for index, group in enumerate(groups)
-                for sibling in siblings
-            ]
-            for share, index, _, sibling in sorted(claims, key=lambda c: c[:3], reverse=True):
-                if -index not in homes and sibling in free and (any(share) or not sibling.facts):
-                    homes[-index] = sibling
-                    free.remove(sibling)
+        homes = _homes(groups, siblings)
         for index, group in enumerate(groups):
             if index in homes:
                 self._update(origin, homes[index], group, reason)
             else:
                 self._create(origin, group)
-        for sibling in free:
-            self._update(origin, sibling, [], reason)
+        if len(homes) < len(siblings):
+            taken = set(homes.values())
+            for sibling in siblings:
+                if sibling not in taken:
+                    self._update(origin, sibling, [], reason)
 
     def _create(self, origin: events.Observed, group: list[Fact]) -> None:
         stream = f"{STREAM_PREFIX}-{len(self._new) + 1}"
@@ -132,8 +121,28 @@ class Filing:
             self.changed.append(observed.summarise(known.number, origin, group, version)[0])
 
 
-def _claim(group: list[Fact], sibling: _Known) -> tuple[int, int]:
-    """How much of a group a stream holds. Events that give the submit time count first."""
-    held = set(map(id, sibling.facts.values()))
-    shared = [fact for fact in group if id(fact) in held]
-    return sum(observed.sighting(fact).submitted_at is not None for fact in shared), len(shared)
+def _homes(groups: list[list[Fact]], siblings: list[_Known]) -> dict[int, _Known]:
+    """A job keeps its number: each group goes to the stream that has most of it already.
+
+    Events that give the submit time count first. Other groups get the streams that are empty.
+    """
+    if not siblings:
+        return {}
+    if len(groups) == len(siblings) == 1:
+        return {0: siblings[0]}
+    holders = {id(fact): at for at, each in enumerate(siblings) for fact in each.facts.values()}
+    shares: dict[tuple[int, int], tuple[int, int]] = {}
+    for index, group in enumerate(groups):
+        for fact in group:
+            if (at := holders.get(id(fact))) is not None:
+                dated, held = shares.get((index, at), (0, 0))
+                is_dated = observed.sighting(fact).submitted_at is not None
+                shares[index, at] = dated + is_dated, held + 1
+    homes: dict[int, _Known] = {}
+    taken = set()
+    for index, at in sorted(sorted(shares), key=shares.__getitem__, reverse=True):
+        if index not in homes and at not in taken:
+            homes[index] = siblings[at]
+            taken.add(at)
+    homeless = [index for index in range(len(groups)) if index not in homes]
+    return homes | dict(zip(homeless, (each for each in siblings if not each.facts), strict=False))

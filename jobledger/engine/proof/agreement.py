@@ -90,7 +90,7 @@ def _compare(frozen: Database, streams: Streams) -> list[str]:
     if any(finding.position for finding in streams.findings):
         return []  # The rows of the streams that were passed over would look like strays.
     return [
-        f"the table {table} has {extra:,} more rows than the log gives; {_REMEDY}"
+        f"the table {table} has more rows than the log gives, by {extra:,}; {_REMEDY}"
         for table, count in folded.items()
         if (extra := verbatim.count(frozen, table) - count)
     ]

@@ -44,7 +44,7 @@ class Hashing:
                     hashes.extend(self._database, new)
             yield page
         if self.tree.size < self.hashed and not self.damage():
-            said = f"the log ends before this, and {self.hashed:,} events were hashed"
+            said = f"the log ends before this, and was hashed up to position {self.hashed:,}"
             self.mismatch = Finding("hashes", said, self.tree.size + 1)
 
     def damage(self) -> Finding | None:

@@ -54,7 +54,7 @@ class Tree:
                 good = size
             elif not is_broken:
                 is_broken = True
-                said = f"the log does not extend the checkpoint of {size:,} events"
+                said = f"the log does not extend the checkpoint at position {size:,}"
                 said += f": it has only {self.size:,}" if size > self.size else ""
                 findings.append(Finding("checkpoint", said, min(good + 1, size), size))
         return Verdict.of(findings, self.size, self.ledger, self.root(), hashed, good, files)

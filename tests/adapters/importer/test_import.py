@@ -3,11 +3,14 @@
 import gzip
 import itertools
 import random
+import subprocess
 import time
 
+import psycopg
 import pytest
 
 from jobledger import BadInput, JobSpec, Ledger, NotFound, Refused
+from jobledger.adapters.commands import catching_up
 from jobledger.adapters.importer import importer
 
 T = 1_700_000_000
@@ -310,3 +313,85 @@ def test_nodes_make_a_sites_capacity_until_they_are_retracted(ledger, workdir):
     assert {site.name: site for site in ledger.sites()}["far"].capacity.cpus == 16
     ledger.retract("nodes")
     assert {site.name: site for site in ledger.sites()}["far"].nodes == ()
+
+
+@pytest.mark.parametrize("field", ["user", "group", "jobname", "queue", "account", "project"])
+def test_text_of_any_length_costs_no_other_record(ledger, load, field):
+    long = random.Random(0).randbytes(9000).hex()
+    odd = life(2, T)[-1].replace(" end=", f" {field}={long} end=")
+    result = load([*life(1, T), odd, *life(3, T)])
+    assert (result.records, result.rejected) == (7, field == "user")
+    assert ledger.count(as_of="now", state="succeeded") == 3 - result.rejected
+
+
+def test_an_id_that_thousands_of_jobs_have_had_is_filed_in_one_pass(ledger, load):
+    lives = [life(7, T + n * 1000) for n in range(2000)]
+    load([rows[-1] for rows in lives])
+    numbers = {job.submitted_at: job.id for job in ledger.jobs()}
+    assert not load([rows[0] for rows in lives]).rejected
+    assert len(numbers) == 2000
+    assert {job.submitted_at: job.id for job in ledger.jobs()} == numbers
+
+
+def test_the_dialect_that_a_file_shows_holds_for_the_rest_of_it(ledger, load):
+    plain = line(T + 660, "E", 7, f"ctime={T} start={T + 60} end={T + 660} Exit_status=-10")
+    lines = [*life(7, T)[:2], plain]
+    load(lines)
+    assert ledger.job("far:7").cause == "memory"
+    assert load(lines).events == 0
+
+
+def test_a_pending_range_and_its_elements_are_the_same_jobs(ledger, load):
+    header = "JobID|Submit|Start|End|State\n"
+    pending = [header, f"9_[1-3]|{T}|Unknown|Unknown|PENDING\n"]
+    ended = [header, f"9_2|{T}|{T + 5}|{T + 9}|COMPLETED\n"]
+    for site, order in {"far": (pending, ended), "near": (ended, pending)}.items():
+        for lines in order:
+            load(lines, site)
+    assert ledger.counts(site="far") == {"waiting": 2, "succeeded": 1}
+    assert stories(ledger, "near") == stories(ledger)
+
+
+def test_a_job_is_the_same_with_and_without_its_server(ledger, load):
+    for row, server in zip(life(7, T), (".server.example", "", ".server"), strict=True):
+        load([row.replace(".server", server)])
+    assert ledger.counts() == {"succeeded": 1}
+
+
+def test_an_empty_name_retracts_nothing(ledger, load):
+    load(life(1, T))
+    with pytest.raises(BadInput, match="name the import"):
+        ledger.retract("")
+    assert ledger.count() == 1
+
+
+def test_one_of_a_thing_is_singular(cli, workdir):
+    (workdir / "log").write_text(life(1, T)[-1].replace("n1/0-3", "n1/0"))
+    assert "Read 1 record: " in cli("import", "log", "--site", "far").stdout
+    assert " 1 record known already" in cli("import", "log", "--site", "far").stdout
+    assert "% of its CPU\n" in cli("why", "far:1").stdout
+    assert " 1 job." in cli("import", "--retract", "log").stdout
+
+
+def test_another_process_follows_the_log_during_a_long_import(ledger, load, db, monkeypatch):
+    started, start = [], subprocess.Popen
+
+    def noted(*arguments, **options):
+        started.append(start(*arguments, **options))
+        return started[-1]
+
+    monkeypatch.setattr(catching_up, "_PATIENCE", 0)
+    monkeypatch.setattr(subprocess, "Popen", noted)
+    with catching_up.alongside(db) as keep_up:
+        load(life(1, T)[:2])
+        keep_up()
+        assert started[0].wait(60) == 0
+        with psycopg.connect(db) as reader:
+            assert reader.execute("SELECT state FROM jobledger.attempts").fetchall() == [
+                ("running",)
+            ]
+        load(life(1, T)[2:])
+        keep_up()
+    assert len(started) == 2 and started[1].poll() is not None
+    assert ledger.counts(as_of="now") == {"succeeded": 1}
+    assert ledger.verify().ok

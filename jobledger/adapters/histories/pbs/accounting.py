@@ -59,6 +59,7 @@ def read(lines: Iterator[Line], options: Options) -> Iterator[Item]:
         if type(entry) is _Entry:
             if not is_detected and (dialect := attributes.dialect(entry.fields)):
                 is_detected = True
+                options = options._replace(dialect=options.dialect or dialect)
                 waiting.append(Detected(dialect))
             offset = None if entry.at is None else offset_between(entry.wall, entry.at)
             if offset is not None and (not last or stamps.is_credible(entry.wall, offset, last)):

@@ -55,6 +55,7 @@ def read(listing: Iterator[Listed | Rejected], options: Options) -> Iterator[Ite
             item = Rejected(listed.line, str(error))
         if dialect and not is_detected:
             is_detected = True
+            options = options._replace(dialect=options.dialect or dialect)
             yield Detected(dialect)
         yield item
 

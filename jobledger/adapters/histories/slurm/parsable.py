@@ -116,7 +116,7 @@ def _row(line: str, columns: Sequence[str]) -> _Row:
     for fitted in _fittings(cells, columns):
         if _is_aligned(row := _Row(zip(columns, fitted, strict=True))):
             return row
-    raise BadInput(f"its {len(cells)} fields do not fit the {len(columns)} columns")
+    raise BadInput(f"its fields do not fit the {len(columns)} columns: it has {len(cells)}")
 
 
 def _fittings(cells: list[str], columns: Sequence[str]) -> Iterator[list[str]]:
