@@ -42,6 +42,7 @@ _FINAL: dict[type, State] = {
     events.Failed: FAILED,
     events.Cancelled: CANCELLED,
 }
+_ENDS = (*_FINAL, events.AttemptFailed)
 _DESCRIBED = ("owner", "group", "name", "account", "project", "cpus", "memory", "gpus", "walltime")
 #: How a job that was deleted while it ran is reported to have ended.
 _KILLED = (Cause.SIGNAL, Cause.UNKNOWN, Cause.NODE)
@@ -168,14 +169,8 @@ def _attempts(site: str, starts: list[Fact], later: list[Fact]) -> list[Attempt]
         seen, known = sighting(fact), by_time.get(fact.occurred_at)
         if known is None or _weight(seen) >= _weight(known):
             by_time[fact.occurred_at] = seen
-    if len(by_time) > 1:
-        # A poll's idea of when an attempt began can differ a little from accounting's.
-        accounted = [at for at, seen in by_time.items() if not seen.polled]
-        by_time = {
-            at: seen
-            for at, seen in by_time.items()
-            if not seen.polled or not _is_near(at, accounted)
-        }
+    if len(by_time) > 1 and any(seen.polled for seen in by_time.values()):
+        by_time = _without_echoes(by_time, later)
     times = list(by_time)
     attempts = [
         Attempt(
@@ -213,8 +208,27 @@ def _attempts(site: str, starts: list[Fact], later: list[Fact]) -> list[Attempt]
     return attempts
 
 
-def _is_near(at: int, times: list[int]) -> bool:
-    return bisect_left(times, at - _LOGGING_DELAY) < bisect_right(times, at + _LOGGING_DELAY)
+def _without_echoes(starts: dict[int, Sighting], later: list[Fact]) -> dict[int, Sighting]:
+    """A poll's idea of when an attempt began can differ from accounting's, as after a prologue.
+
+    It is no other attempt if it is near an accounted start, or between one and that attempt's end.
+    """
+    accounted = [at for at, seen in starts.items() if not seen.polled]
+    ends = [
+        fact.occurred_at
+        for fact in later
+        if type(fact.data) in _ENDS and not (sighting(fact).polled or sighting(fact).is_order)
+    ]
+
+    def is_echo(at: int) -> bool:
+        following = bisect_left(accounted, at - _LOGGING_DELAY)
+        next_start = accounted[following] if following < len(accounted) else None
+        if next_start is not None and next_start <= at + _LOGGING_DELAY:
+            return True
+        end = bisect_right(ends, accounted[following - 1]) if following else len(ends)
+        return end < len(ends) and at < ends[end] and (next_start is None or ends[end] < next_start)
+
+    return {at: seen for at, seen in starts.items() if not (seen.polled and is_echo(at))}
 
 
 def _weight(seen: Sighting) -> tuple[bool, bool]:

@@ -395,3 +395,30 @@ def test_another_process_follows_the_log_during_a_long_import(ledger, load, db, 
     assert len(started) == 2 and started[1].poll() is not None
     assert ledger.counts(as_of="now") == {"succeeded": 1}
     assert ledger.verify().ok
+
+
+@pytest.mark.parametrize(("polled", "starts"), [(30, [60]), (300, [60]), (900, [60, 900])])
+def test_a_snapshots_start_within_an_accounted_attempt_is_that_attempt(
+    ledger, load, polled, starts
+):
+    snapshot = [
+        "Job Id: 7.server\n    job_state = R\n",
+        f"    ctime = {T}\n    start_time = {T + polled}\n    resources_used.walltime = 10\n",
+    ]
+    for site, order in {"far": (life(7, T), snapshot), "near": (snapshot, life(7, T))}.items():
+        for lines in order:
+            load(lines, site)
+        attempts = ledger.attempts(f"{site}:7")
+        assert [each.started_at.timestamp() - T for each in attempts] == starts
+        assert attempts[0].ended_at.timestamp() == T + 660
+
+
+@pytest.mark.parametrize(
+    ("column", "whole", "kept"),
+    [("End", f"{T + 90}", 5), ("End", "2023-11-14T22:14:50", 16), ("Elapsed", "00:01:30", 5)],
+)
+def test_a_sacct_row_that_is_cut_inside_a_time_is_rejected(ledger, load, column, whole, kept):
+    text = f"JobID|State|Start|{column}\n7|COMPLETED|{T}|"
+    assert load([text + whole[:kept]]).rejected == 1
+    assert ledger.count() == 0
+    assert load([text + whole]).rejected == 0

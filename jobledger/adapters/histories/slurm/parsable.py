@@ -11,7 +11,7 @@ from jobledger.adapters.histories.history import Item, Options, Rejected
 from jobledger.adapters.histories.local_time import settle
 from jobledger.adapters.histories.report import Allocation, Report, Request
 from jobledger.adapters.histories.slurm import jobs, values
-from jobledger.adapters.histories.text import Line, Unusable, intact
+from jobledger.adapters.histories.text import Line, Unterminated, Unusable, intact
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.records import Record
 
@@ -30,6 +30,11 @@ _CHECKED = {
     "state": re.compile(r"[A-Z_]+( by .*)?"),
     "exitcode": re.compile(r"([0-9]+:[0-9]+)?"),
     **dict.fromkeys(("submit", "start", "end"), re.compile(r"[0-9]{4}.*|Unknown|None|")),
+}
+#: A time or a span that is cut short can still be read, as another one.
+_WHOLE = {
+    **dict.fromkeys(("submit", "start", "end"), re.compile(r"[0-9]{10}|.{19,}|Unknown|None|N/A")),
+    **dict.fromkeys(("elapsed", "timelimit"), re.compile(r".*\d\d:\d\d:\d\d|[A-Za-z_]+")),
 }
 
 
@@ -69,6 +74,8 @@ def read(lines: Iterator[Line], options: Options) -> Iterator[Item]:
             columns = _given_columns(number, line, options)
         try:
             row = _row(intact(line), columns)
+            if type(line) is Unterminated and _is_torn(row, columns[-1]):
+                raise BadInput("it is cut short: import the file again once it is whole")
         except BadInput as error:
             steps.append(Rejected(number, str(error)))
         else:
@@ -128,6 +135,10 @@ def _fittings(cells: list[str], columns: Sequence[str]) -> Iterator[list[str]]:
             yield kept
         for at in (columns.index(name) for name in _FREE_TEXT if name in columns and extra > 0):
             yield [*kept[:at], "|".join(kept[at : at + extra + 1]), *kept[at + extra + 1 :]]
+
+
+def _is_torn(row: _Row, last: str) -> bool:
+    return last in _WHOLE and not _WHOLE[last].fullmatch(row[last])
 
 
 def _is_aligned(row: _Row) -> bool:
