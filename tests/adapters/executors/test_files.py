@@ -122,6 +122,16 @@ def test_output_data_never_replaces_a_stored_file(ledger, run):
     assert Path(ledger.sites()[0].storage, "vo/out").read_text() == f"{first}\n"
 
 
+def test_output_data_is_stored_all_or_none(ledger, run):
+    storage = Path(ledger.sites()[0].storage)
+    command = f"touch a b; mkdir -p {storage}/vo; echo theirs > {storage}/vo/b"
+    [id] = run({"command": command, "output_data": ["/vo/a", "/vo/b"], "vo": "vo"})
+    assert "/vo/b already exists" in ledger.job(id).message
+    assert [(path.name, path.read_text()) for path in (storage / "vo").iterdir()] == [
+        ("b", "theirs\n")
+    ]
+
+
 def test_opening_dev_stderr_does_not_erase_what_a_command_has_said(ledger, run):
     command = "echo a; echo b > /dev/stdout; echo c >&2; echo d > /dev/stderr; echo e >&2"
     [id] = run({"command": command})

@@ -6,7 +6,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import IO, Any
 
 from jobledger.adapters.executors.local import wire
@@ -58,14 +58,20 @@ def collect(attempt: Attempt, store: Store) -> tuple[File, ...]:
 
 
 def publish(attempt: Attempt) -> tuple[File, ...]:
-    """Copy a successful job's output data to the site's storage."""
+    """Copy a successful job's output data to the site's storage: all of it, or none."""
+    with ExitStack() as undo:
+        files = tuple(_publish_each(attempt, undo))
+        undo.pop_all()
+    return files
+
+
+def _publish_each(attempt: Attempt, undo: ExitStack) -> Iterator[File]:
     spec, job, owner = attempt.order.spec, attempt.order.job, attempt.order.owner
-    files = []
     for entry in sanity.lfns(spec.output_data):
         is_lfn = entry.startswith("/")
         names = _matches(attempt, glob.escape(os.path.basename(entry)) if is_lfn else entry)
         if not names:
-            files.append(File("data", entry, note="the job did not make it"))
+            yield File("data", entry, note="the job did not make it")
         for name in names:
             if _shown(name) != name:
                 raise Refused(f"the name of {_shown(name)} is not valid Unicode: rename it")
@@ -73,8 +79,8 @@ def publish(attempt: Attempt) -> tuple[File, ...]:
             target = in_storage(attempt.storage, lfn)
             if not _copy_if_new(os.path.join(_directory(attempt), name), target):
                 raise Refused(f"the output {lfn} already exists in storage")
-            files.append(File("data", lfn, _size(target), note=f"stored as {target}"))
-    return tuple(files)
+            undo.callback(os.unlink, target)
+            yield File("data", lfn, _size(target), note=f"stored as {target}")
 
 
 def _copy_if_new(source: str, target: str) -> bool:
