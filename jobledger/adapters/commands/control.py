@@ -30,7 +30,7 @@ def _control(action: Action, done: str, help: str) -> Command:
         if filters and not yes:
             wanted = eligible(action, ledger.filter(**filters))
             if count := sum(ledger.port.count(wanted).values()) if wanted else 0:
-                _confirm(f"{action} {_jobs(count)}")
+                _confirm(f"{action} {terminal.plural(count, 'job')}")
             else:
                 return terminal.warn(f"No job that matches can be {done}.")
         results = getattr(ledger, action)(*jobs, reason=reason, **filters)
@@ -42,17 +42,13 @@ def _control(action: Action, done: str, help: str) -> Command:
                 terminal.warn(f"error: {result.error}")
         if not as_json and (changed or not any(result.error for result in results)):
             named = f": {' '.join(changed)}" if 0 < len(changed) <= _MOST_NAMED else "."
-            print(f"{done.capitalize()} {_jobs(len(changed))}{named}")
+            print(f"{done.capitalize()} {terminal.plural(len(changed), 'job')}{named}")
         sys.exit(int(any(result.error for result in results)))
 
     control.help = (
         f"{help}\n\nName jobs by id, where an array's id covers its elements, or by filter."
     )
     return control
-
-
-def _jobs(count: int) -> str:
-    return terminal.plural(count, "job")
 
 
 def _confirm(what: str) -> None:

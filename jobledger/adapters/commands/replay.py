@@ -34,7 +34,7 @@ def replay(
     result = ledger.rebuild(projection) if rebuild else ledger.port.replay(cut)
     if as_json:
         return data.print_json(result)
-    print(f"Folded {result.events:,} events, up to position {result.position:,}.")
+    print(f"Folded {terminal.plural(result.events, 'event')}, up to position {result.position:,}.")
     print(f"Jobs: {terminal.counted(result.jobs) or 'none'}.")
     if result.differences:
         more = ", …" if result.differences > len(result.differing) else ""
