@@ -3,8 +3,8 @@
 import statistics
 from collections.abc import Iterator
 
-from benchmarks.measuring import JOBLEDGER, RUNS, Row, median, naps, run, seconds, span
-from benchmarks.server import fresh_database
+from benchmarks.measuring import JOBLEDGER, RUNS, Row, naps, run, seconds, span
+from benchmarks.server import execute, fresh_database
 from jobledger import JobSpec, Ledger
 
 _SIZE = 100_000
@@ -17,7 +17,8 @@ def rows(server: str) -> Iterator[Row]:
         yield Row(
             f"{verb} an array of {_SIZE:,}", f"{taken:.1f} s", target="under 10 s", met=taken < 10
         )
-    alone, crowded = (median(lambda n=n: _drain_beside(server, n)) for n in (0, _SIZE))
+    rounds = [[_drain_beside(server, waiting) for waiting in (0, _SIZE)] for _ in range(RUNS + 2)]
+    alone, crowded = map(statistics.median, zip(*rounds, strict=True))
     yield Row(
         f"Drain while {_SIZE:,} others wait on another job", f"{crowded:,.0f}/s",
         f"with none {alone:,.0f}/s", f"{crowded / alone:.2f}", "the same", crowded / alone > 0.85,
@@ -34,9 +35,12 @@ def _array(server: str) -> tuple[float, float]:
 
 
 def _drain_beside(server: str, waiting: int) -> float:
-    with fresh_database(server), Ledger.open() as ledger:
+    with fresh_database(server) as url, Ledger.open() as ledger:
         gate = ledger.submit(JobSpec(command=["true"], hold=True))
         ledger.submit_many(naps(waiting, after=gate.id))
         ledger.submit_many(naps(30_000, project="timed"))
+        # Else the load is still being written out and vacuumed, and that is what gets measured.
+        execute(url, "VACUUM ANALYZE")
+        execute(url, "CHECKPOINT")
         ledger.work(until_idle=True)
         return 30_000 / span(ledger, project="timed")
