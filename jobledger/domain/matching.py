@@ -1,48 +1,12 @@
 """Which waiting jobs a worker gets. Deterministic, and used by `why` as well."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Self
 
 from msgspec import Struct
 
-from jobledger.domain.job.state import Job, Needs
-from jobledger.domain.quantities import format_size
-
-if TYPE_CHECKING:
-    from jobledger.domain.site.state import Site
-
-
-class Resources(Struct, frozen=True, gc=False):
-    cpus: int
-    #: Bytes.
-    memory: int
-    gpus: int
-
-    def room_for(self, needs: Needs) -> int:
-        """How many such jobs fit."""
-        count = self.cpus // max(needs.cpus, 1)
-        if needs.memory:
-            count = min(count, self.memory // needs.memory)
-        if needs.gpus:
-            count = min(count, self.gpus // needs.gpus)
-        return max(count, 0)
-
-    def less(self, needs: Needs, count: int = 1) -> Self:
-        return type(self)(
-            self.cpus - max(needs.cpus, 1) * count,
-            self.memory - (needs.memory or 0) * count,
-            self.gpus - needs.gpus * count,
-        )
-
-    def shortfall(self, needs: Needs) -> str | None:
-        """What such a job lacks here, in words."""
-        if needs.cpus > self.cpus:
-            return f"it needs {needs.cpus} CPUs, of {self.cpus}"
-        if needs.memory and needs.memory > self.memory:
-            return f"it needs {format_size(needs.memory)} of memory, of {format_size(self.memory)}"
-        if needs.gpus > self.gpus:
-            return f"it needs {needs.gpus} GPUs, of {self.gpus}"
-        return None
+from jobledger.domain.capacity import Resources
+from jobledger.domain.job.state import Job
+from jobledger.domain.site.state import Site
 
 
 class Room(Struct, frozen=True, omit_defaults=True):
@@ -53,7 +17,7 @@ class Room(Struct, frozen=True, omit_defaults=True):
     ahead: dict[int, int] = {}
 
 
-def exclusion(job: Job, site: "Site") -> str | None:
+def exclusion(job: Job, site: Site) -> str | None:
     """Why the job may not run at the site, if it may not."""
     needs = job.needs
     if needs.sites and site.name not in needs.sites:
@@ -70,7 +34,7 @@ def exclusion(job: Job, site: "Site") -> str | None:
     return None
 
 
-def candidates(heads: Iterable[Job], site: "Site", capacity: Resources) -> list[Job]:
+def candidates(heads: Iterable[Job], site: Site, capacity: Resources) -> list[Job]:
     """Of the first job of each shape, those that could ever run on a worker, best first."""
     able = (job for job in heads if capacity.room_for(job.needs) and not exclusion(job, site))
     return sorted(able, key=rank)

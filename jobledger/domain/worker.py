@@ -1,7 +1,7 @@
 """Workers joining and leaving, with the capacity that they brought."""
 
+from jobledger.domain.capacity import Resources
 from jobledger.domain.event import Event
-from jobledger.domain.matching import Resources
 
 WORKER_PREFIX = "worker-"
 

@@ -5,10 +5,10 @@ import uuid
 from collections.abc import Collection, Mapping, Sequence
 from typing import IO, Any
 
+from jobledger.domain.capacity import Resources
 from jobledger.domain.errors import Refused
 from jobledger.domain.event import Fact
 from jobledger.domain.ledger import LEDGER_STREAM, LedgerCreated
-from jobledger.domain.matching import Resources
 from jobledger.domain.policy import decisions as policy_decisions
 from jobledger.domain.policy.events import POLICY_STREAM
 from jobledger.domain.quantities import SECOND

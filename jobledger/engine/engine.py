@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
+from jobledger.domain.capacity import Resources
 from jobledger.domain.event import PRESENT, Cut, Recorded
 from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.ids import split_id
 from jobledger.domain.job.state import Job, State
-from jobledger.domain.matching import Resources
 from jobledger.domain.worker import WorkerJoined
 from jobledger.engine import messages as m
 from jobledger.engine import stories

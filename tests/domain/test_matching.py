@@ -1,12 +1,12 @@
 import pytest
 
 from jobledger.domain import matching
+from jobledger.domain.capacity import Resources
 from jobledger.domain.event import Fact
 from jobledger.domain.job.events import Submitted
 from jobledger.domain.job.ids import WHOLE
 from jobledger.domain.job.spec import Array, Spec
 from jobledger.domain.job.state import begin
-from jobledger.domain.matching import Resources
 from jobledger.domain.site.state import Site
 
 NODE = Resources(8, 1000, 2)

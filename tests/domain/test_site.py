@@ -1,7 +1,7 @@
 import pytest
 
+from jobledger.domain.capacity import Resources
 from jobledger.domain.errors import BadInput, Refused
-from jobledger.domain.matching import Resources
 from jobledger.domain.site import decisions
 from jobledger.domain.site.events import OwnersChanged, StorageChanged
 from jobledger.domain.site.state import evolve

@@ -3,10 +3,11 @@
 import pytest
 
 from jobledger.adapters.client.context import identity
+from jobledger.domain.capacity import Resources
 from jobledger.domain.job.events import NO_OUTCOME, Cause
 from jobledger.domain.job.reports import End, Start
 from jobledger.domain.job.spec import Array, Dependency, Spec
-from jobledger.domain.matching import Resources, Room
+from jobledger.domain.matching import Room
 from jobledger.domain.worker import WorkerJoined
 from jobledger.engine.messages import Sync
 

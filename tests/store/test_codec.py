@@ -17,13 +17,13 @@ import pytest
 from msgspec import Raw
 
 from jobledger.domain import imports
+from jobledger.domain.capacity import Resources
 from jobledger.domain.errors import Refused
 from jobledger.domain.event import Fact
 from jobledger.domain.job import events as job
 from jobledger.domain.job.events import Cause, File, Outcome, Problem
 from jobledger.domain.job.spec import Array, Dependency, Origin, Script, Spec
 from jobledger.domain.ledger import Context, LedgerCreated
-from jobledger.domain.matching import Resources
 from jobledger.domain.policy.events import PolicyChanged
 from jobledger.domain.registry import EVENTS, UPCASTERS
 from jobledger.domain.site import events as site

@@ -4,8 +4,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from jobledger.domain.capacity import Resources
 from jobledger.domain.job.reports import Report
-from jobledger.domain.matching import Resources, Room
+from jobledger.domain.matching import Room
 from jobledger.engine.messages import Order, Piece
 from jobledger.engine.port import Port
 

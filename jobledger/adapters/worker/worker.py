@@ -15,8 +15,8 @@ from jobledger.adapters.worker import directory, secrets
 from jobledger.adapters.worker.following import following
 from jobledger.adapters.worker.shift import Clock, Shift
 from jobledger.adapters.worker.stopping import Stopping
+from jobledger.domain.capacity import Resources
 from jobledger.domain.errors import BadInput, Refused, Unreachable
-from jobledger.domain.matching import Resources
 from jobledger.domain.worker import WorkerJoined
 from jobledger.engine.port import Port
 

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from jobledger.domain.capacity import Resources
 from jobledger.domain.errors import BadInput, Refused
 from jobledger.domain.event import Fact
-from jobledger.domain.matching import Resources
 from jobledger.domain.site import events
 from jobledger.domain.site.state import EVERYONE, Site
 

@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from jobledger.domain.capacity import Resources
 from jobledger.domain.event import Event
-from jobledger.domain.matching import Resources
 
 SITE_PREFIX = "site-"
 

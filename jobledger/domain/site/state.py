@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from jobledger.domain.capacity import Resources
 from jobledger.domain.event import Fact
 from jobledger.domain.imports import standing
-from jobledger.domain.matching import Resources
 from jobledger.domain.site import events
 
 LOCAL = "local"

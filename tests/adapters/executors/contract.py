@@ -12,11 +12,11 @@ import pytest
 
 from jobledger.adapters.client import context
 from jobledger.adapters.executors.contract import Workplace
+from jobledger.domain.capacity import Resources
 from jobledger.domain.job.events import Cause
 from jobledger.domain.job.reports import End, Return, Start
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.state import Needs
-from jobledger.domain.matching import Resources
 from jobledger.engine.messages import Order
 from tests.adapters.executors.probe import Probe
 

@@ -3,7 +3,7 @@
 import os
 from contextlib import suppress
 
-from jobledger.domain.matching import Resources
+from jobledger.domain.capacity import Resources
 
 
 def capacity() -> Resources:

@@ -1,0 +1,41 @@
+"""What a site or a worker has to offer, and how many jobs fit in it."""
+
+from typing import Self
+
+from msgspec import Struct
+
+from jobledger.domain.job.state import Needs
+from jobledger.domain.quantities import format_size
+
+
+class Resources(Struct, frozen=True, gc=False):
+    cpus: int
+    #: Bytes.
+    memory: int
+    gpus: int
+
+    def room_for(self, needs: Needs) -> int:
+        """How many such jobs fit."""
+        count = self.cpus // max(needs.cpus, 1)
+        if needs.memory:
+            count = min(count, self.memory // needs.memory)
+        if needs.gpus:
+            count = min(count, self.gpus // needs.gpus)
+        return max(count, 0)
+
+    def less(self, needs: Needs, count: int = 1) -> Self:
+        return type(self)(
+            self.cpus - max(needs.cpus, 1) * count,
+            self.memory - (needs.memory or 0) * count,
+            self.gpus - needs.gpus * count,
+        )
+
+    def shortfall(self, needs: Needs) -> str | None:
+        """What such a job lacks here, in words."""
+        if needs.cpus > self.cpus:
+            return f"it needs {needs.cpus} CPUs, of {self.cpus}"
+        if needs.memory and needs.memory > self.memory:
+            return f"it needs {format_size(needs.memory)} of memory, of {format_size(self.memory)}"
+        if needs.gpus > self.gpus:
+            return f"it needs {needs.gpus} GPUs, of {self.gpus}"
+        return None
