@@ -1,14 +1,19 @@
-"""Real job files, which are read and never run."""
+"""Real job files and logs, which are read and never run."""
 
 import os
 import subprocess
 import sys
 
+import pytest
 
-def test_the_corpus_of_job_files_is_read_as_expected(shared, workdir):
-    folders = ["jdl", "pbs-scripts", "slurm-scripts"]
+
+@pytest.mark.parametrize(
+    "folder",
+    ["jdl", "pbs-scripts", "slurm-scripts", "pbs-accounting", "pbs-qstat", "slurm-sacct", "swf"],
+)
+def test_the_corpus_is_read_as_expected(shared, workdir, folder):
     done = subprocess.run(
-        [sys.executable, shared / "tools/check_corpus.py", *folders],
+        [sys.executable, shared / "tools/check_corpus.py", folder],
         env=os.environ | {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"},
         capture_output=True,
         text=True,
