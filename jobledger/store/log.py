@@ -188,18 +188,19 @@ def read_after(
 
 
 def read_streams(
-    database: Database, prefix: str, until: int | None = None
+    database: Database, prefix: str, until: int | None = None, start: str = "", stop: str = ""
 ) -> Iterator[list[Recorded]]:
     """Each stream that begins with `prefix`, in the order of their names, up to a position.
 
+    With `start` or `stop`, only the names from the one and before the other.
     It reads a page at a time and holds no snapshot, so it may take as long as it needs.
     """
     query = f"""{_SELECT} WHERE (originator_id, originator_version) > (%s, %s)
                 AND originator_id < %s ORDER BY originator_id, originator_version LIMIT {PAGE}"""
-    after = prefix, 0
+    after = max(prefix, start), 0
     stream: list[Recorded] = []
     while True:
-        page = _decoded(database.rows(query, [*after, _past(prefix)]))
+        page = _decoded(database.rows(query, [*after, min(stop or _past(prefix), _past(prefix))]))
         for event in page:
             if until is not None and event.position > until:
                 continue
@@ -212,6 +213,12 @@ def read_streams(
         after = page[-1].stream, page[-1].version
     if stream:
         yield stream
+
+
+def middle_stream(database: Database) -> str:
+    """The stream that has half of the log's events before it, in the order of names."""
+    query = "SELECT originator_id FROM jobledger.ledger_events ORDER BY 1 OFFSET %s LIMIT 1"
+    return database.value(query, [head(database) // 2]) or _past("")
 
 
 def streams_caused_by(database: Database, prefix: str, position: int) -> Iterator[list[str]]:

@@ -23,8 +23,9 @@ _JOBS_AT_ONCE = 2000
 _MOST_NAMED = 20
 
 
-def compare(database: Database) -> Differences:
-    return _tally(_wrong(database, follower.TABLES))
+def compare(database: Database, start: str = "", stop: str = "") -> Differences:
+    """`start` and `stop` bound the streams' names, so that processes can share the work."""
+    return _tally(_wrong(database, follower.TABLES, start, stop))
 
 
 def rebuild(database: Database, tables: Sequence[str]) -> Differences:
@@ -51,10 +52,12 @@ def _tally(chunks: Iterable[list[str]]) -> Differences:
     return Differences(count, tuple(name.removeprefix(STREAM_PREFIX) for name in named))
 
 
-def _wrong(database: Database, tables: Sequence[str]) -> Iterator[list[str]]:
-    if strays := {stream for table in tables for stream in follower.strays(database, table)}:
+def _wrong(
+    database: Database, tables: Sequence[str], start: str = "", stop: str = ""
+) -> Iterator[list[str]]:
+    if not start and (strays := {s for table in tables for s in follower.strays(database, table)}):
         yield sorted(strays)
-    streams = log.read_streams(database, STREAM_PREFIX)
+    streams = log.read_streams(database, STREAM_PREFIX, start=start, stop=stop)
     while chunk := {stream[0].stream: stream for stream in islice(streams, _JOBS_AT_ONCE)}:
         suspects = _differing(database, tables, *follower.stored(database, chunk), chunk)
         if suspects:

@@ -25,13 +25,13 @@ _WORTH_A_PROCESS = 100_000
 
 
 @contextmanager
-def started(database: Database, part: str) -> Iterator[Callable[[], list[Finding]]]:
+def started(database: Database, part: str, *bounds: str) -> Iterator[Callable[[], list[Finding]]]:
     """Begin a part's check, and give a function that waits for its findings."""
     check = _PARTS[part]
     if log.head(database) < _WORTH_A_PROCESS:
-        yield lambda: check(database)
+        yield lambda: check(database, *bounds)
         return
-    command = [sys.executable, "-P", "-m", __name__, part]
+    command = [sys.executable, "-P", "-m", __name__, part, *bounds]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
     ) as process:
@@ -44,7 +44,11 @@ def started(database: Database, part: str) -> Iterator[Callable[[], list[Finding
         def findings() -> list[Finding]:
             answer = output.read()
             # Doing it here instead raises whatever stopped the process, as the right error.
-            return check(database) if process.wait() else json.decode(answer, type=list[Finding])
+            return (
+                check(database, *bounds)
+                if process.wait()
+                else json.decode(answer, type=list[Finding])
+            )
 
         try:
             yield findings
@@ -52,9 +56,9 @@ def started(database: Database, part: str) -> Iterator[Callable[[], list[Finding
             process.kill()
 
 
-def _check_followers(database: Database) -> list[Finding]:
+def _check_followers(database: Database, start: str, stop: str) -> list[Finding]:
     try:
-        found = mending.compare(database)
+        found = mending.compare(database, start, stop)
     except (Refused, *UNFOLDABLE) as error:
         return [Finding("projections", f"the timeline cannot be checked against the log: {error}")]
     said = _differing("the timeline or attempts", found.jobs, found.count)
@@ -96,11 +100,16 @@ def _compare(frozen: Database, streams: Streams) -> list[str]:
     ]
 
 
-_PARTS = {"jobs": _check_jobs, "followers": _check_followers}
+_PARTS: dict[str, Callable[..., list[Finding]]] = {
+    "jobs": _check_jobs,
+    "followers": _check_followers,
+}
 
 if __name__ == "__main__":
     gc.freeze()
     try:
-        sys.stdout.buffer.write(json.encode(_PARTS[sys.argv[1]](Database(sys.stdin.read()))))
+        sys.stdout.buffer.write(
+            json.encode(_PARTS[sys.argv[1]](Database(sys.stdin.read()), *sys.argv[2:]))
+        )
     except JobledgerError as error:
         sys.exit(error.exit_status)

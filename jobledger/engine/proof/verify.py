@@ -7,14 +7,17 @@ from jobledger.engine.proof.files import FileCheck
 from jobledger.engine.proof.hashing import Hashing
 from jobledger.engine.proof.messages import Chunk, TreeHead, Verdict
 from jobledger.engine.proof.tree import Tree
-from jobledger.store import snapshot
+from jobledger.store import log, snapshot
 from jobledger.store.database import Database
 
 
 def verify(database: Database, checkpoints: Sequence[TreeHead]) -> Verdict:
     hashing, files = Hashing(database, Tree(checkpoints)), FileCheck()
+    # The followers cost as much as all the rest, so they are checked in halves.
+    middle = log.middle_stream(database)
     with (
-        agreement.started(database, "followers") as of_followers,
+        agreement.started(database, "followers", "", middle) as of_first_half,
+        agreement.started(database, "followers", middle, "") as of_second_half,
         agreement.started(database, "jobs") as of_jobs,
         snapshot.of(database) as frozen,
     ):
@@ -25,5 +28,5 @@ def verify(database: Database, checkpoints: Sequence[TreeHead]) -> Verdict:
         findings = [*filter(None, [hashing.mismatch]), *files.finish(), *of_jobs()]
         # On a damaged log the followers' rows are bound to differ, and that is no news.
         if not any(finding.position for finding in findings):
-            findings += of_followers()
+            findings += of_first_half() + of_second_half()
     return hashing.tree.verdict(findings, hashing.hashed, files.count)
