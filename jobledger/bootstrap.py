@@ -39,9 +39,10 @@ class Installation:
         database = Database(self.url(), self.server.start if self.server else None)
         name = "jobledger" if self.server else database.name()
         storage = os.path.join(self.home, "storage")
-        engine = Engine(
-            database, Surroundings(name, identity()[0], machine.capacity, storage, _checks)
+        here = Surroundings(
+            name, identity()[0], machine.capacity, storage, machine.description, _checks
         )
+        engine = Engine(database, here)
         if self.server and set_up:
             engine.set_up()
         return engine

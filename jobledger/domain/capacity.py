@@ -1,11 +1,24 @@
 """What a site or a worker has to offer, and how many jobs fit in it."""
 
+import re
 from typing import Self
 
 from msgspec import Struct
 
 from jobledger.domain.job.state import Needs
 from jobledger.domain.quantities import format_size
+
+#: What limits call the things that every job has.
+BUILT_IN = ("ncpus", "mem", "ngpus", "walltime")
+
+
+def resource_name_problem(name: str) -> str | None:
+    """What is wrong with the name of a site's own resource, such as a licence."""
+    if name in (*BUILT_IN, "cpus", "memory", "gpus"):
+        return f"{name} is not a custom resource: use cpus, memory, gpus or walltime"
+    if not re.fullmatch(r"[A-Za-z][\w-]{0,63}", name, re.ASCII):
+        return f"{name!r} cannot name a resource: use a letter, then letters, digits, _ and -"
+    return None
 
 
 class Resources(Struct, frozen=True, gc=False):

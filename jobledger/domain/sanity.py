@@ -7,6 +7,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from jobledger.domain.capacity import resource_name_problem
 from jobledger.domain.job.events import Problem, SanityPassed
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.policy.state import Policy
@@ -121,6 +122,10 @@ def description(job: Candidate) -> list[str]:
         problems.append("walltime must be above 0")
     if spec.retries or spec.env or spec.secrets or spec.outputs or spec.sites or spec.after:
         problems += _rarer_problems(spec, job.world)
+    for name, amount in spec.resources.items() if spec.resources else ():
+        problems += filter(None, [resource_name_problem(name)])
+        if amount < 0:
+            problems.append(f"the amount of {name} must be 0 or more, not {amount}")
     if spec.singleton and not spec.name:
         problems.append("a singleton needs a name, since it waits for others of that name")
     return problems

@@ -1,8 +1,8 @@
-"""Setting a ledger up, and changing its policy, its sites and its sandboxes."""
+"""Setting a ledger up, and changing its policy and its sandboxes."""
 
 import os
 import uuid
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import IO, Any
 
 from jobledger.domain.capacity import Resources
@@ -14,6 +14,7 @@ from jobledger.domain.policy.events import POLICY_STREAM
 from jobledger.domain.quantities import SECOND
 from jobledger.domain.sanity import SANDBOX_PREFIX, resolve_owner, sandbox_size_problem
 from jobledger.domain.site import decisions as site_decisions
+from jobledger.domain.site.description import Description
 from jobledger.domain.site.events import SITE_PREFIX
 from jobledger.domain.site.state import LOCAL
 from jobledger.engine.changes import Changes, command_id, decide
@@ -25,13 +26,20 @@ from jobledger.store.database import Database
 _UNASSIGNED_SANDBOX_LIFE = 15 * 86400 * SECOND
 
 
-def set_up(database: Database, name: str, creator: str, capacity: Resources, storage: str) -> None:
+def set_up(
+    database: Database,
+    name: str,
+    creator: str,
+    capacity: Resources,
+    storage: str,
+    machine: Description,
+) -> None:
     def first_events() -> None:
         changes = Changes(database, command_id("set-up"), None)
         now = changes.now
         changes.record_other(LEDGER_STREAM, 0, [Fact(now, LedgerCreated(str(uuid.uuid4()), name))])
         changes.record_other(POLICY_STREAM, 0, policy_decisions.create(name, now))
-        local = site_decisions.add_local(creator, capacity, storage, now)
+        local = site_decisions.add_local(creator, capacity, storage, machine, now)
         changes.record_other(SITE_PREFIX + LOCAL, 0, local)
         changes.write()
 
@@ -48,20 +56,6 @@ def set_policy(database: Database, wanted: Mapping[str, Any], checks: Collection
         leases.disturb_all(database)
 
     decide(database, command_id("policy"), use_case)
-
-
-def set_site(
-    database: Database, name: str, allow: Sequence[str], deny: Sequence[str], storage: str | None
-) -> None:
-    def use_case(changes: Changes) -> None:
-        site = settings.site(database, name)
-        facts = site_decisions.change_owners(site, allow, deny, changes.now)
-        if storage is not None:
-            facts += site_decisions.change_storage(site, storage, changes.now)
-        changes.record_other(SITE_PREFIX + name, site.version, facts)
-        leases.disturb_all(database)
-
-    decide(database, command_id("site"), use_case)
 
 
 def put_sandbox(database: Database, owner: str, archive: IO[bytes]) -> str:

@@ -12,6 +12,8 @@ from jobledger.domain.event import PRESENT, Cut, Recorded
 from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.ids import split_id
 from jobledger.domain.job.state import Job, State
+from jobledger.domain.site.description import Description
+from jobledger.domain.site.state import Site
 from jobledger.domain.worker import WorkerJoined
 from jobledger.engine import messages as m
 from jobledger.engine import stories
@@ -22,7 +24,6 @@ from jobledger.store.database import Database
 if TYPE_CHECKING:
     from jobledger.domain.policy.state import Policy
     from jobledger.domain.sanity import Check
-    from jobledger.domain.site.state import Site
     from jobledger.engine.imports.port import ImportsPort
     from jobledger.engine.past.port import PastPort
     from jobledger.engine.port import Watch
@@ -34,11 +35,12 @@ if TYPE_CHECKING:
 class Surroundings(NamedTuple):
     """What the engine needs to know of the installation."""
 
-    #: These four make a new ledger's first events.
+    #: These make a new ledger's first events.
     name: str
     user: str
     capacity: Callable[[], Resources]
     storage: str
+    machine: Callable[[], Description]
     checks: Callable[[], Mapping[str, "Check"]]
 
 
@@ -63,8 +65,8 @@ class Engine:
         if not self._database.is_set_up:
             from jobledger.engine.administration import set_up
 
-            name, user, capacity, storage, _ = self._surroundings
-            set_up(self._database, name, user, capacity(), storage)
+            name, user, capacity, storage, machine, _ = self._surroundings
+            set_up(self._database, name, user, capacity(), storage, machine())
         return self._database
 
     @cached_property
@@ -196,18 +198,20 @@ class Engine:
         set_policy(self.set_up(), settings, self._surroundings.checks())
         return self.policy()
 
-    def sites(self) -> list["Site"]:
+    def sites(self) -> list[Site]:
         from jobledger.projections import settings
 
         return list(settings.sites(self._database).values())
 
-    def set_site(
-        self, name: str, allow: Sequence[str], deny: Sequence[str], storage: str | None
-    ) -> "Site":
-        from jobledger.engine.administration import set_site
+    def add_sites(self, wanted: dict[str, Description], user: str, update: bool) -> list[Site]:
+        from jobledger.engine.sites import add
 
-        set_site(self.set_up(), name, allow, deny, storage)
-        return next(site for site in self.sites() if site.name == name)
+        return add(self.set_up(), wanted, user, update)
+
+    def set_site(self, change: m.SiteChange) -> Site:
+        from jobledger.engine.sites import change as run
+
+        return run(self.set_up(), change)
 
     def put_file(self, file: IO[bytes]) -> tuple[str, int]:
         return blobs.put(self.set_up(), file)

@@ -13,6 +13,8 @@ from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.state import Job, Needs, State
 from jobledger.domain.ledger import Context
 from jobledger.domain.matching import Room
+from jobledger.domain.site.description import UNDESCRIBED, Description
+from jobledger.domain.site.state import Site, SiteState
 from jobledger.domain.worker import WorkerJoined
 
 #: The most jobs that one transaction changes, so that no client keeps the others waiting.
@@ -67,6 +69,20 @@ class Change(Struct, frozen=True, gc=False):
     error: str | None = None
 
 
+class SiteChange(Struct, frozen=True, omit_defaults=True):
+    """What is None or empty stays as it is."""
+
+    name: str
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+    storage: str | None = None
+    #: The fields of its description that take their values from `description`.
+    fields: tuple[str, ...] = ()
+    description: Description = UNDESCRIBED
+    state: SiteState | None = None
+    reason: str | None = None
+
+
 class Piece(Struct, frozen=True):
     """More of a running attempt's output, from byte `start`."""
 
@@ -113,8 +129,8 @@ class Order(Struct, frozen=True, omit_defaults=True, gc=False):
 class Synced(Struct):
     now: int
     orders: list[Order] = []
-    #: The site's storage directory.
-    storage: str | None = None
+    #: The worker's site: in the first answer, and whenever it may have changed.
+    site: Site | None = None
     #: Every attempt that the worker holds, when it asked or someone else changed one.
     held: list[tuple[str, int]] | None = None
     #: The lease is gone, and with it every attempt. The worker may join again.
@@ -130,6 +146,7 @@ class Membership(Struct, frozen=True):
     #: The ledger's UUID.
     ledger: str
     now: int
+    site: Site
 
 
 class Presence(Struct, frozen=True):

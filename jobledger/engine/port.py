@@ -7,6 +7,7 @@ from jobledger.domain.event import Cut, Recorded
 from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.state import Job, State
 from jobledger.domain.policy.state import Policy
+from jobledger.domain.site.description import Description
 from jobledger.domain.site.state import Site
 from jobledger.domain.worker import WorkerJoined
 from jobledger.engine import messages as m
@@ -73,9 +74,10 @@ class Port(Protocol):
     def policy(self) -> Policy: ...
     def set_policy(self, settings: Mapping[str, Any]) -> Policy: ...
     def sites(self) -> list[Site]: ...
-    def set_site(
-        self, name: str, allow: Sequence[str], deny: Sequence[str], storage: str | None
-    ) -> Site: ...
+    def add_sites(self, wanted: dict[str, Description], user: str, update: bool) -> list[Site]:
+        """All of them, or none. At first a site runs only the jobs of the user who added it."""
+
+    def set_site(self, change: m.SiteChange) -> Site: ...
 
     def put_file(self, file: IO[bytes]) -> tuple[str, int]:
         """Store a file's content, and give its digest and size."""

@@ -36,7 +36,7 @@ def join(database: Database, joined: WorkerJoined) -> Membership:
     worker = decide(database, "", use_case)
     created = log.read_stream(database, LEDGER_STREAM)[0].fact.data
     assert isinstance(created, LedgerCreated)
-    return Membership(worker, created.uuid, database.now())
+    return Membership(worker, created.uuid, database.now(), settings.site(database, joined.site))
 
 
 def leave(database: Database, worker: str, reason: str) -> None:
@@ -96,11 +96,11 @@ class Shift:
         database, now = self._database, changes.now
         renewal = leases.renew(database, self._worker, request.batch)
         wants_held = renewal is None or renewal.disturbed or request.wants_held
+        answer = Synced(now, expired=renewal is None)
         if wants_held or not self._knows_settings:
             self._knows_settings = False
             self._policy = settings.policy(database)[0]
-            self._site = settings.site(database, self._joined.site)
-        answer = Synced(now, storage=self._site.storage, expired=renewal is None)
+            self._site = answer.site = settings.site(database, self._joined.site)
         if wants_held:
             held.clear()
             mine = changes.know(queue.held_by(database, [self._worker]))

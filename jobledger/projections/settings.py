@@ -3,7 +3,7 @@
 from functools import reduce
 
 from jobledger.domain.errors import NotFound
-from jobledger.domain.event import Cut, Recorded
+from jobledger.domain.event import Cut
 from jobledger.domain.policy import state as policy_state
 from jobledger.domain.policy.events import POLICY_STREAM
 from jobledger.domain.policy.state import Policy
@@ -21,14 +21,14 @@ def policy(database: Database) -> tuple[Policy, int]:
 
 
 def sites(database: Database) -> dict[str, Site]:
-    folded = map(_fold_site, log.read_streams(database, SITE_PREFIX))
+    folded = map(site_state.fold, log.read_streams(database, SITE_PREFIX))
     return {site.name: site for site in folded}
 
 
 def sites_at(database: Database, cut: Cut) -> list[Site]:
     """An imported site may be added long after what is known of it had happened."""
     return [
-        _fold_site([stream[0], *filter(cut.keeps, stream[1:])])
+        site_state.fold([stream[0], *filter(cut.keeps, stream[1:])])
         for stream in log.read_streams(database, SITE_PREFIX)
         if any(cut.keeps(event) and not event.fact.data.IS_TIMELESS for event in stream)
     ]
@@ -38,9 +38,4 @@ def site(database: Database, name: str) -> Site:
     stream = log.read_stream(database, SITE_PREFIX + name)
     if not stream:
         raise NotFound(f"there is no site {name!r}: see `jobledger site list`")
-    return _fold_site(stream)
-
-
-def _fold_site(stream: list[Recorded]) -> Site:
-    name = stream[0].stream.removeprefix(SITE_PREFIX)
-    return site_state.fold(name, [event.fact for event in stream])
+    return site_state.fold(stream)

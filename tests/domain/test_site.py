@@ -2,11 +2,17 @@ import pytest
 
 from jobledger.domain.capacity import Resources
 from jobledger.domain.errors import BadInput, Refused
-from jobledger.domain.site import decisions
+from jobledger.domain.event import Recorded
+from jobledger.domain.site import decisions, state
+from jobledger.domain.site.description import Description
 from jobledger.domain.site.events import OwnersChanged, StorageChanged
-from jobledger.domain.site.state import evolve
 
-NEW = evolve("local", None, *decisions.add_local("ann", Resources(1, 1, 0), "/storage", 0))
+MACHINE = Description(arch="x86_64", os="linux")
+NEW = state.begin("local", *decisions.add_local("ann", Resources(1, 1, 0), "/storage", MACHINE, 0))
+
+
+def evolve(site, fact):
+    return state.evolve(site, Recorded(1, "site-local", 2, fact.data.TYPE, 0, "ann", fact))
 
 
 def test_a_new_site_is_its_creators_alone():
@@ -18,17 +24,17 @@ def test_a_new_site_is_its_creators_alone():
 def test_only_real_changes_of_owners_are_recorded():
     [fact] = decisions.change_owners(NEW, ["bob", "bob"], ["ann", "eve"], 0)
     assert fact.data == OwnersChanged(("bob",), ("ann",))
-    site = evolve("local", NEW, fact)
+    site = evolve(NEW, fact)
     assert site.owners == ("bob",)
     assert decisions.change_owners(site, ["bob"], ["ann"], 0) == []
 
 
 def test_nobody_can_be_denied_while_everyone_is_allowed():
-    site = evolve("local", NEW, *decisions.change_owners(NEW, ["*"], [], 0))
+    site = evolve(NEW, *decisions.change_owners(NEW, ["*"], [], 0))
     assert site.allows("eve")
     with pytest.raises(Refused, match="allows everyone"):
         decisions.change_owners(site, [], ["eve"], 0)
-    assert not evolve("local", site, *decisions.change_owners(site, [], ["*"], 0)).allows("eve")
+    assert not evolve(site, *decisions.change_owners(site, [], ["*"], 0)).allows("eve")
 
 
 def test_an_owner_cannot_be_both_allowed_and_denied():

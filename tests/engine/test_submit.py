@@ -3,6 +3,7 @@ import pytest
 from jobledger.domain import sanity
 from jobledger.domain.errors import BadInput, Refused
 from jobledger.domain.job.spec import Array, Script, Spec
+from jobledger.engine.messages import SiteChange
 
 TRUE = Spec(command=("true",))
 
@@ -106,7 +107,7 @@ def test_a_plug_in_adds_a_check(cli, workdir, monkeypatch):
 
 
 def test_an_output_that_exists_in_storage_fails_sanity(ledger, submit, workdir):
-    ledger.port.set_site("local", [], [], str(workdir))
+    ledger.port.set_site(SiteChange("local", storage=str(workdir)))
     (workdir / "old").touch()
     assert ledger.job(submit(output_data=("LFN:/old",))).cause == "sanity"
     assert ledger.job(submit(output_data=("LFN:/new",))).state == "waiting"

@@ -2,6 +2,7 @@ import pytest
 
 from jobledger.domain.errors import Refused
 from jobledger.domain.job.reports import Return
+from jobledger.engine.messages import SiteChange
 
 SECOND = 1_000_000
 
@@ -70,9 +71,9 @@ def test_a_stalled_job_is_lost_in_the_end(ledger, submit, worker, silence, never
 def test_a_site_runs_only_its_owners_jobs(ledger, submit, worker):
     id = submit(owner="ann")
     assert worker.claim() == []
-    ledger.port.set_site("local", ["ann"], [], None)
+    ledger.port.set_site(SiteChange("local", allow=("ann",)))
     assert worker.claim() == [id]
-    ledger.port.set_site("local", [], ["ann"], None)
+    ledger.port.set_site(SiteChange("local", deny=("ann",)))
     submit(owner="ann")
     assert worker.claim() == []
 
@@ -84,8 +85,8 @@ def test_a_strangers_worker_is_refused(ledger, puppet):
 
 
 def test_a_worker_whose_user_is_denied_gets_no_more_jobs(ledger, submit, puppet):
-    ledger.port.set_site("local", ["ann"], [], None)
+    ledger.port.set_site(SiteChange("local", allow=("ann",)))
     anns = puppet(ledger.port, user="ann")
-    ledger.port.set_site("local", [], ["ann"], None)
+    ledger.port.set_site(SiteChange("local", deny=("ann",)))
     submit()
     assert anns.claim() == []

@@ -134,6 +134,12 @@ class JobSpec(BaseModel):
         default=(), description="The site, or sites, where it may run. Default: any."
     )
     banned_sites: Words = Field(default=(), description="Sites where it may not.")
+    arch: str | None = Field(default=None, description="The site's architecture, such as x86_64.")
+    os: str | None = Field(default=None, description="The site's system, such as linux or rhel.")
+    tags: Words = Field(default=(), description="Tags that the site must have, all of them.")
+    resources: dict[str, Count] | None = Field(
+        default=None, description="Amounts of a site's own resources, such as licences."
+    )
 
     array: Annotated[
         str | None,

@@ -16,6 +16,7 @@ from jobledger.domain.errors import NotFound
 from jobledger.domain.event import PRESENT, Cut
 from jobledger.domain.quantities import format_size
 from jobledger.domain.site.state import Site
+from jobledger.engine.messages import SiteChange
 
 
 class _Node(Struct):
@@ -105,7 +106,7 @@ def set_site(
         raise click.UsageError("give --allow-owner, --deny-owner or --storage")
     ledger = open_ledger()
     changed = ledger.port.set_site(
-        name, allow_owner, deny_owner, storage and os.path.abspath(storage)
+        SiteChange(name, allow_owner, deny_owner, storage and os.path.abspath(storage))
     )
     _show(_info(ledger, changed), as_json)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from jobledger.domain.capacity import Resources
 from jobledger.domain.job.reports import Report
 from jobledger.domain.matching import Room
+from jobledger.domain.site.state import Site
 from jobledger.engine.messages import Order, Piece
 from jobledger.engine.port import Port
 
@@ -30,6 +31,10 @@ class Workplace(NamedTuple):
     ledger_time: Callable[[int], int]
     #: Opens a port for one thread's use, to move files.
     open_port: Callable[[], Port]
+    #: The ledger's UUID.
+    ledger: str
+    #: The worker's site, as it stood when the worker joined.
+    site: Site
 
 
 @dataclass
@@ -50,8 +55,8 @@ class Executor(Protocol):
 
     def room(self) -> Room: ...
 
-    def start(self, orders: Sequence[Order], storage: str | None) -> None:
-        """`storage` is the site's directory for logical file names."""
+    def start(self, orders: Sequence[Order], site: Site) -> None:
+        """`site` is the worker's, as it stands now."""
 
     def poll(self) -> Observations:
         """What has happened since the last call. Never blocks."""

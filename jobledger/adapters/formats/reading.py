@@ -3,12 +3,13 @@
 import io
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.metadata import entry_points
 from typing import NamedTuple
 
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.spec import Spec
+from jobledger.domain.site.description import Description
 
 MAX_FILE_BYTES = 16 << 20
 _COMMENT = re.compile(rb"[ \t]*#(?!!|PBS|SBATCH)")
@@ -35,6 +36,8 @@ class Reading(NamedTuple):
     format: str
     specs: list[Spec]
     warnings: list[str]
+    #: Of a site catalog, by name.
+    sites: Mapping[str, Description] = {}
 
 
 class Format(NamedTuple):

@@ -47,6 +47,7 @@ class Shift:
         self._port, self._worker, self._executor = port, member.worker, executor
         self._clock, self._stopping, self._ended = clock, stopping, ended
         self._batch = 0
+        self._site = member.site
         self._unsent = Observations()
         #: Claims that wait for the starts of the never-twice jobs among them to be committed.
         self._unconfirmed: list[Order] = []
@@ -151,8 +152,9 @@ class Shift:
             self._unsent.reports += [Start(*id, answer.now) for id in careful]
         else:
             orders += answer.orders
+        self._site = answer.site or self._site
         if orders:
-            self._executor.start(orders, answer.storage)
+            self._executor.start(orders, self._site)
         return answer
 
     def _reconcile(self, held: set[tuple[str, int]], confirmed: list[Order]) -> list[Order]:

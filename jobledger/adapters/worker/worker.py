@@ -7,16 +7,16 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
-from importlib.metadata import entry_points
 
 from jobledger.adapters.executors.contract import Executor, Workplace
+from jobledger.adapters.executors.installed import is_installed, load
 from jobledger.adapters.executors.local import machine
 from jobledger.adapters.worker import directory, secrets
 from jobledger.adapters.worker.following import following
 from jobledger.adapters.worker.shift import Clock, Shift
 from jobledger.adapters.worker.stopping import Stopping
 from jobledger.domain.capacity import Resources
-from jobledger.domain.errors import BadInput, Refused, Unreachable
+from jobledger.domain.errors import BadInput, Unreachable
 from jobledger.domain.worker import WorkerJoined
 from jobledger.engine.port import Port
 
@@ -84,8 +84,9 @@ class Worker:
                 clock = Clock(member.now)
                 secret = partial(secrets.resolve, self._home)
                 workplace = Workplace(
-                    token, place, joined.capacity, joined.user, secret, clock.at, port.another
-                )
+                    token, place, joined.capacity, joined.user, secret, clock.at, port.another,
+                    member.ledger, member.site,
+                )  # fmt: skip
                 executor = stack.enter_context(closing(self._executor(workplace)))
                 watch = stack.enter_context(closing(port.watch(work_only=True)))
                 if on_join is not None:
@@ -103,10 +104,11 @@ class Worker:
                 logger.warning("could not leave the ledger, so the lease will lapse: %s", error)
 
     def _executor(self, workplace: Workplace) -> Executor:
-        [name] = (site.executor for site in self._port.sites() if site.name == self._joined.site)
-        for entry in entry_points(group="jobledger.executors", name=str(name)):
-            executor: Executor = entry.load()(workplace)
-            return executor
-        raise Refused(
-            f"site {self._joined.site} needs the executor {name!r}, which is not installed"
-        )
+        site = workplace.site
+        if not is_installed(str(site.executor)):
+            logger.warning(
+                "site %s has no %s executor here, so its jobs run on this machine",
+                site.name,
+                site.executor,
+            )
+        return load(str(site.executor))(workplace)

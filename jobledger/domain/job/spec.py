@@ -157,6 +157,11 @@ class Spec(Struct, frozen=True, omit_defaults=True, gc=False):
     walltime: float | None = None
     sites: tuple[str, ...] = ()
     banned_sites: tuple[str, ...] = ()
+    arch: str | None = None
+    os: str | None = None
+    tags: tuple[str, ...] = ()
+    #: Amounts of a site's own resources, such as licences.
+    resources: dict[str, int] | None = None
 
     array: Array | None = None
     after: tuple[Dependency, ...] = ()

@@ -3,16 +3,76 @@
 import re
 from collections.abc import Sequence
 
-from jobledger.domain.capacity import Resources
+from msgspec.structs import asdict, replace
+
+from jobledger.domain.capacity import Resources, resource_name_problem
 from jobledger.domain.errors import BadInput, Refused
 from jobledger.domain.event import Fact
 from jobledger.domain.site import events
-from jobledger.domain.site.state import EVERYONE, Site
+from jobledger.domain.site.description import Description
+from jobledger.domain.site.state import EVERYONE, Site, SiteState
+
+_NOTHING = Resources(0, 0, 0)
 
 
-def add_local(creator: str, capacity: Resources, storage: str, now: int) -> list[Fact]:
+def add_local(
+    creator: str, capacity: Resources, storage: str, machine: Description, now: int
+) -> list[Fact]:
     """A job runs with its worker's rights, so at first the site is its creator's alone."""
-    return [Fact(now, events.SiteAdded("local", capacity, (creator,), storage))]
+    return [Fact(now, events.SiteAdded("local", capacity, (creator,), storage, machine))]
+
+
+def add(
+    name: str, site: Site | None, wanted: Description, creator: str, update: bool, now: int
+) -> list[Fact]:
+    """Add a site, or with `update` record how its description differs from the one it has."""
+    check_name(name)
+    if site is None:
+        _check(name, wanted)
+        unnamed = replace(wanted, executor=None)
+        added = events.SiteAdded(wanted.executor or "local", _NOTHING, (creator,), None, unnamed)
+        return [Fact(now, added)]
+    if not update:
+        raise Refused(f"there is a site {name} already: --update records what has changed")
+    return describe(site, replace(wanted, executor=wanted.executor or site.executor), now)
+
+
+def describe(site: Site, wanted: Description, now: int) -> list[Fact]:
+    _check(site.name, wanted)
+    if (wanted.executor is None) != (site.executor is None):
+        raise Refused(
+            f"site {site.name} holds imported history, and runs nothing: add one of another name"
+            if site.executor is None
+            else f"site {site.name} runs jobs, so it needs an executor"
+        )
+    had, wants = asdict(site.description), asdict(wanted)
+    fields = tuple(name for name in wants if wants[name] != had[name])
+    before, after = (Description(**{name: each[name] for name in fields}) for each in (had, wants))
+    return [Fact(now, events.SiteChanged(fields, before, after))] if fields else []
+
+
+def _check(name: str, description: Description) -> None:
+    amounts = {key: getattr(description, key) for key in ("cpus", "memory", "gpus", "walltime")}
+    for key, amount in (*amounts.items(), *description.resources.items()):
+        if amount is not None and not 0 <= amount < 1 << 63:
+            raise BadInput(f"site {name} cannot have {amount} for {key}: give 0 or more")
+    for problem in filter(None, map(resource_name_problem, description.resources)):
+        raise BadInput(f"site {name}: {problem}")
+    for directory in description.directories:
+        if not directory.path.startswith("/"):
+            raise BadInput(f"site {name}: the directory {directory.path!r} must be absolute")
+
+
+def change_state(site: Site, state: SiteState, reason: str | None, now: int) -> list[Fact]:
+    """Opening a site also lifts its quarantines."""
+    if site.executor is None:
+        raise Refused(f"site {site.name} only holds imported history, and runs nothing")
+    kind = {"open": events.SiteOpened, "draining": events.SiteDrained, "banned": events.SiteBanned}
+    is_news = state != site.state or (state != "open" and site.mark and reason != site.mark.reason)
+    facts = [Fact(now, kind[state](reason))] if is_news else []
+    if state == "open":
+        facts += [Fact(now, events.QuarantineLifted(q.node, reason)) for q in site.quarantines]
+    return facts
 
 
 def check_name(name: str) -> None:
@@ -21,7 +81,7 @@ def check_name(name: str) -> None:
 
 
 def add_observed(now: int) -> list[Fact]:
-    return [Fact(now, events.SiteAdded(None, Resources(0, 0, 0), ()))]
+    return [Fact(now, events.SiteAdded(None, _NOTHING, ()))]
 
 
 def observe(

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from jobledger.domain.capacity import Resources
 from jobledger.domain.event import Event
+from jobledger.domain.job.events import Cause
+from jobledger.domain.site.description import UNDESCRIBED, Description
 
 SITE_PREFIX = "site-"
 
@@ -33,6 +35,60 @@ class SiteAdded(Event, frozen=True):
     owners: tuple[str, ...]
     #: The directory under which logical file names are found.
     storage: str | None = None
+    description: Description = UNDESCRIBED
+
+
+class SiteChanged(Event, frozen=True):
+    """The two descriptions hold only the fields that are named."""
+
+    TYPE = "site.changed"
+    fields: tuple[str, ...]
+    before: Description
+    after: Description
+
+
+class SiteOpened(Event, frozen=True):
+    TYPE = "site.opened"
+    reason: str | None = None
+
+
+class SiteDrained(Event, frozen=True):
+    TYPE = "site.drained"
+    reason: str | None = None
+
+
+class SiteBanned(Event, frozen=True):
+    TYPE = "site.banned"
+    reason: str | None = None
+
+
+class Evidence(Struct, frozen=True, omit_defaults=True):
+    """An attempt that failed quickly."""
+
+    job: str
+    attempt: int
+    owner: str
+    node: str
+    cause: Cause
+    failed_at: int
+    seconds: float
+    exit_code: int | None = None
+
+
+class Quarantined(Event, frozen=True):
+    """Recorded again whenever a probe fails."""
+
+    TYPE = "site.quarantined"
+    #: None for the whole site.
+    node: str | None
+    evidence: tuple[Evidence, ...]
+    probe_at: int
+
+
+class QuarantineLifted(Event, frozen=True):
+    TYPE = "site.quarantine-lifted"
+    node: str | None
+    reason: str | None = None
 
 
 class OwnersChanged(Event, frozen=True):

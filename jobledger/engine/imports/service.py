@@ -56,9 +56,9 @@ class ImportsService:
 
 def _deliver(delivery: Delivery, changes: Changes) -> Stored:
     database, now, name = changes.database, changes.now, delivery.source.site
-    site_facts = [event.fact for event in log.read_stream(database, SITE_PREFIX + name)]
-    added = [] if site_facts else site_decisions.add_observed(now)
-    site = site_state.fold(name, site_facts + added)
+    stream = log.read_stream(database, SITE_PREFIX + name)
+    added = [] if stream else site_decisions.add_observed(now)
+    site = site_state.fold(stream) if stream else site_state.begin(name, added[0])
     news = site_decisions.observe(site, delivery.nodes, delivery.dialect, now)
     for fact in added + news:
         fact.caused_by = imports.source(delivery.id, 1)
@@ -72,7 +72,7 @@ def _deliver(delivery: Delivery, changes: Changes) -> Stored:
             arrivals.setdefault(record.native_id, []).extend(record.facts)
     filing = Filing(database, name, now, delivery.id)
     version = log.stream_version(database, delivery.id)
-    filing.batch.extend(SITE_PREFIX + name, len(site_facts), added + news)
+    filing.batch.extend(SITE_PREFIX + name, len(stream), added + news)
     filing.file(arrivals)
 
     if not version and (news or filing.used):

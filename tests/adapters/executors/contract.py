@@ -17,10 +17,12 @@ from jobledger.domain.job.events import Cause
 from jobledger.domain.job.reports import End, Return, Start
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.state import Needs
+from jobledger.domain.site.state import Site
 from jobledger.engine.messages import Order
 from tests.adapters.executors.probe import Probe
 
 CAPACITY = Resources(cpus=2, memory=1 << 30, gpus=0)
+SITE = Site("local", CAPACITY, ("*",), None)
 
 
 class Bench:
@@ -34,7 +36,7 @@ class Bench:
         place = context.capture(with_import_path=False)
         spec = Spec(command=("/bin/sh", "-c", command), **spec)
         needs = Needs(walltime=spec.walltime)
-        self.executor.start([Order(job, attempt, place.user, 1, needs, spec, "", place)], None)
+        self.executor.start([Order(job, attempt, place.user, 1, needs, spec, "", place)], SITE)
 
     def poll(self):
         seen = self.executor.poll()
@@ -76,6 +78,8 @@ class ExecutorContract:
             {}.__getitem__,
             lambda monotonic_ns: monotonic_ns // 1000,
             ledger.port.another,
+            uuid.uuid4().hex,
+            SITE,
         )
         bench = Bench(type(self).make_executor(workplace), ledger.port, eventually)
         yield bench

@@ -19,6 +19,7 @@ from jobledger.adapters.executors.local.transfers import Transfers
 from jobledger.domain.job.events import NO_OUTCOME, Cause
 from jobledger.domain.job.reports import End, Return, Start
 from jobledger.domain.matching import Room
+from jobledger.domain.site.state import Site
 from jobledger.engine.messages import Order
 
 _TICK = 0.02
@@ -64,11 +65,11 @@ class LocalExecutor:
                     ahead[shape] = more
             return Room(self._free, ahead)
 
-    def start(self, orders: Sequence[Order], storage: str | None) -> None:
+    def start(self, orders: Sequence[Order], site: Site) -> None:
         with self._lock:
             now = time.monotonic_ns()
             for shape, group in groupby(orders, lambda order: order.shape):
-                self._place(shape, [Attempt(order, now, storage) for order in group])
+                self._place(shape, [Attempt(order, now, site.storage) for order in group])
             for lane in self._lanes:
                 self._feed(lane)
 

@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 
 from jobledger.domain.capacity import Resources
+from jobledger.domain.site.description import Description
 
 
 def capacity() -> Resources:
@@ -12,6 +13,11 @@ def capacity() -> Resources:
     with suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as limit:
         memory = min(memory, int(limit.read()))
     return Resources(len(os.sched_getaffinity(0)), memory, len(gpus()))
+
+
+def description() -> Description:
+    system = os.uname()
+    return Description(arch=system.machine, os=system.sysname.lower())
 
 
 def gpus() -> list[str]:
