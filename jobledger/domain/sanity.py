@@ -8,6 +8,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from jobledger.domain.capacity import resource_name_problem
+from jobledger.domain.job import roles, volumes
 from jobledger.domain.job.events import Problem, SanityPassed
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.policy.state import Policy
@@ -109,7 +110,8 @@ def description(job: Candidate) -> list[str]:
         elif not _is_function_name(spec.function):
             problems.append(f"write the function as module:name, not {spec.function!r}")
     elif not spec.command or not spec.command[0].strip():
-        problems.append("there is nothing to run: give a command or a function")
+        if spec.command or not (spec.image or spec.roles):
+            problems.append("there is nothing to run: give a command or a function")
     elif "\0" in "".join(spec.command):
         problems.append("the command holds a NUL character, which no program can be given")
     if spec.cpus < 1:
@@ -122,6 +124,8 @@ def description(job: Candidate) -> list[str]:
         problems.append("walltime must be above 0")
     if spec.retries or spec.env or spec.secrets or spec.outputs or spec.sites or spec.after:
         problems += _rarer_problems(spec, job.world)
+    if spec.roles or spec.framework or spec.volumes or spec.image is not None:
+        problems += _container_problems(spec)
     for name, amount in spec.resources.items() if spec.resources else ():
         problems += filter(None, [resource_name_problem(name)])
         if amount < 0:
@@ -138,14 +142,32 @@ def _is_function_name(text: str) -> bool:
     return all(part.isidentifier() for part in parts)
 
 
+def _container_problems(spec: Spec) -> Iterator[str]:
+    if spec.roles or spec.framework:
+        yield from roles.problems(spec)
+    for role in spec.roles:
+        yield from _environment_problems(role.env)
+    for image in (spec.image, *(role.image for role in spec.roles)):
+        if image is not None and not re.fullmatch(r"[\w.:/@+\[\]-]+", image, re.ASCII):
+            yield f"{image!r} does not name an image: write it as python:3.12"
+    for volume in spec.volumes:
+        yield from volumes.problems(volume)
+    if len({volume.mount for volume in spec.volumes}) < len(spec.volumes):
+        yield "two volumes have the same mount"
+
+
+def _environment_problems(env: Mapping[str, str] | None) -> Iterator[str]:
+    for name, value in (env or {}).items():
+        if not name or "=" in name or "\0" in name + value:
+            yield f"{name!r} cannot be set in an environment"
+
+
 def _rarer_problems(spec: Spec, world: World) -> Iterator[str]:
     if spec.retries and spec.retries < 0:
         yield f"retries must be 0 or more, not {spec.retries}"
     elif spec.retries and spec.never_twice:
         yield "a job that must never run twice cannot have retries"
-    for name, value in (spec.env or {}).items():
-        if not name or "=" in name or "\0" in name + value:
-            yield f"{name!r} cannot be set in an environment"
+    yield from _environment_problems(spec.env)
     for name in spec.secrets:
         if not _VARIABLE.fullmatch(name):
             yield f"the secret {name!r} must be named as a variable is"

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Annotated, Any
 
@@ -19,7 +19,9 @@ from pydantic import (
 
 from jobledger.adapters.client.times import parse_time
 from jobledger.domain import strict_json
-from jobledger.domain.job.spec import Array, Dependency, Spec
+from jobledger.domain.job import volumes
+from jobledger.domain.job.roles import totals
+from jobledger.domain.job.spec import Array, Dependency, Framework, Role, Spec, Volume, VolumeKind
 from jobledger.domain.quantities import parse_duration, parse_size
 
 #: The validation context of a file, where a bare number is no size or duration.
@@ -98,6 +100,52 @@ Pairs = Annotated[
     dict[str, str] | None, WithJsonSchema({"type": "object", "additionalProperties": _SCALAR})
 ]
 Count = Annotated[int, Field(ge=-(10**9), le=10**9)]
+Command = Annotated[
+    Sequence[str] | str, BeforeValidator(_command), AfterValidator(tuple), WithJsonSchema(_TEXTS)
+]
+Size = Annotated[str | int | None, PlainValidator(_size), WithJsonSchema(_TEXT)]
+
+
+class RoleSpec(BaseModel):
+    """Replicas that play the same part in a distributed job. Amounts are for each replica."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    replicas: Count = Field(default=1, description="How many.")
+    command: Command = Field(default=(), description="Default: the job's, or else the image's.")
+    image: str | None = Field(default=None, description="Default: the job's.")
+    cpus: float = Field(default=1, ge=-(10**9), le=10**9, description="CPUs, such as 2 or 0.5.")
+    memory: Size = Field(default=None, description="Memory, such as 4gb.")
+    gpus: Count = Field(default=0, description="GPUs.")
+    env: Pairs = Field(default=None, description="Variables to set, beside the job's.")
+
+
+class VolumeSpec(BaseModel):
+    """Storage that a job's containers mount."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    kind: VolumeKind
+    source: str = Field(description="SERVER:/PATH, ACCOUNT/SHARE, or a claim's name.")
+    mount: str = Field(description="Where it appears in each container.")
+    read_only: bool = False
+    secret: str | None = Field(
+        default=None,
+        description="Where an Azure account's key is: a Secret's name, or vault:VAULT/SECRET.",
+    )
+
+
+def _roles(given: Mapping[str, RoleSpec]) -> tuple[Role, ...]:
+    return tuple(Role(name.lower(), **dict(role)) for name, role in given.items())
+
+
+def _volumes(given: Sequence[VolumeSpec]) -> tuple[Volume, ...]:
+    """Checked before the log has them, since a key may stand where its name should."""
+    found = tuple(Volume(**dict(volume)) for volume in given)
+    for volume in found:
+        for problem in volumes.problems(volume):
+            raise ValueError(problem)
+    return found
 
 
 class JobSpec(BaseModel):
@@ -105,12 +153,9 @@ class JobSpec(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
-    command: Annotated[
-        Sequence[str] | str,
-        BeforeValidator(_command),
-        AfterValidator(tuple),
-        WithJsonSchema(_TEXTS),
-    ] = Field(default=(), description="A program and its arguments, or one line for /bin/sh.")
+    command: Command = Field(
+        default=(), description="A program and its arguments, or one line for /bin/sh."
+    )
     function: str | None = Field(
         default=None, description="An importable function, as module:name."
     )
@@ -121,9 +166,7 @@ class JobSpec(BaseModel):
     name: str | None = Field(default=None, description="A name, which need not be unique.")
 
     cpus: Count = Field(default=1, description="CPUs to set aside.")
-    memory: Annotated[str | int | None, PlainValidator(_size), WithJsonSchema(_TEXT)] = Field(
-        default=None, description="Memory to set aside and enforce, such as 4gb."
-    )
+    memory: Size = Field(default=None, description="Memory to set aside and enforce, such as 4gb.")
     gpus: Count = Field(default=0, description="GPUs to set aside.")
     walltime: Annotated[
         str | float | timedelta | None, PlainValidator(_duration), WithJsonSchema(_TEXT)
@@ -139,6 +182,15 @@ class JobSpec(BaseModel):
     tags: Words = Field(default=(), description="Tags that the site must have, all of them.")
     resources: dict[str, Count] | None = Field(
         default=None, description="Amounts of a site's own resources, such as licences."
+    )
+
+    image: str | None = Field(default=None, description="The container image, on Kubernetes.")
+    framework: Framework | None = Field(default=None, description="What its roles run.")
+    roles: dict[str, RoleSpec] | None = Field(
+        default=None, description="A distributed job's replicas, by role, such as worker or ps."
+    )
+    volumes: Annotated[Sequence[VolumeSpec], _checked(_volumes)] = Field(
+        default=(), description="NFS, Azure or PVC storage for its containers."
     )
 
     array: Annotated[
@@ -213,6 +265,8 @@ class JobSpec(BaseModel):
             if (value := given[name]) is not None:
                 stored_name, convert = _STORED_AS.get(name) or (name, None)
                 found[stored_name] = value if convert is None else convert(value)
+        if "roles" in found:
+            return totals(found["roles"])._asdict() | found
         return found
 
     def to_spec(self) -> Spec:
@@ -226,7 +280,15 @@ _STORED_AS: dict[str, tuple[str, Callable[[Any], object] | None]] = {
     "inputs": ("input_sandbox", None),
     "array": ("array", Array.parse),
     "after": ("after", _dependencies),
+    "roles": ("roles", _roles),
+    "volumes": ("volumes", _volumes),
     "start_after": ("start_after", _microseconds),
+}
+
+
+_PARTS: dict[str, tuple[str, type[BaseModel]]] = {
+    "roles": ("role", RoleSpec),
+    "volumes": ("volume", VolumeSpec),
 }
 
 
@@ -235,9 +297,11 @@ def describe(error: Any) -> str:
     if error["type"] == "extra_forbidden":
         from difflib import get_close_matches
 
-        name = str(error["loc"][0])
-        near = get_close_matches(name.lower().replace("-", "_"), JobSpec.model_fields, 1)
+        name = str(error["loc"][-1])
+        what, model = _PARTS.get(error["loc"][0], ("job", JobSpec))
+        near = get_close_matches(name.lower().replace("-", "_"), model.model_fields, 1)
         remedy = f"did you mean {near[0]!r}?" if near else "`jobledger schema` lists them"
-        return f"a job has no field {name!r}: {remedy}"
+        return f"a {what} has no field {name!r}: {remedy}"
     message = error["msg"].removeprefix("Value error, ")
-    return f"{error['loc'][0]}: {message[0].lower()}{message[1:]}" if error["loc"] else message
+    place = ".".join(map(str, error["loc"][: 3 if _PARTS.keys() & error["loc"][:1] else 1]))
+    return f"{place}: {message[0].lower()}{message[1:]}" if error["loc"] else message

@@ -143,7 +143,7 @@ def spec_summary(spec: Spec) -> dict[str, Any]:
             "gpus": spec.gpus,
             "walltime_seconds": spec.walltime,
         },
-        "roles": {},
+        "roles": {role.name: role.replicas for role in spec.roles},
         "spec": plain(spec),
     }
 

@@ -6,17 +6,21 @@ from typing import Any
 
 from jobledger.adapters.client.times import to_datetime
 from jobledger.adapters.client.views import EventInfo, JobInfo
+from jobledger.adapters.commands import site_wording
 from jobledger.adapters.commands.terminal import plural
-from jobledger.domain.job.spec import Spec
+from jobledger.domain.job.spec import Role, Spec
 from jobledger.domain.quantities import format_duration, format_size, format_time
 
 _FORMATS: dict[str, Callable[[Any], str]] = {"memory": format_size, "walltime": format_duration}
+_ENTRYPOINT = "the image's own command"
 _UNSHOWN = ("submitted_at", "is_order", "turn")
 
 
 def what_runs(spec: Spec) -> str:
+    if spec.roles:
+        return f"{spec.framework}: " + ", ".join(f"{r.replicas} {r.name}" for r in spec.roles)
     if spec.function is None:
-        return shlex.join(spec.command)
+        return shlex.join(spec.command) or (_ENTRYPOINT if spec.image else "")
     arguments = [bytes(spec.args)[1:-1].decode(), bytes(spec.kwargs)[1:-1].decode()]
     return f"{spec.function}({', '.join(filter(None, arguments))})"
 
@@ -25,14 +29,20 @@ def capacity(cpus: int, memory: int, gpus: int) -> str:
     return f"{plural(cpus, 'CPU')}, {format_size(memory)}, {plural(gpus, 'GPU')}"
 
 
-def _needs(cpus: int | None, memory: int | None, gpus: int, walltime: float | None) -> str:
+def _needs(cpus: float | None, memory: int | None, gpus: int, walltime: float | None) -> str:
     resources = [
-        cpus and f"{cpus} CPU{'s' * (cpus != 1)}",
+        cpus and f"{cpus:.10g} CPU{'s' * (cpus != 1)}",
         memory and format_size(memory),
         gpus and f"{gpus} GPU{'s' * (gpus != 1)}",
         walltime and format_duration(walltime),
     ]
     return ", ".join(str(each) for each in resources if each)
+
+
+def _role(role: Role, spec: Spec) -> str:
+    command = shlex.join(role.command or spec.command) or _ENTRYPOINT
+    needs = _needs(role.cpus, role.memory, role.gpus, None)
+    return f"{command} ({', '.join(filter(None, [role.image, needs]))})"
 
 
 def observed_lines(job: JobInfo) -> dict[str, object]:
@@ -48,18 +58,23 @@ def spec_lines(spec: Spec) -> dict[str, object]:
     lists = {
         "sites": spec.sites,
         "banned sites": spec.banned_sites,
+        "tags": spec.tags,
+        "resources": [f"{name}={amount}" for name, amount in (spec.resources or {}).items()],
         "after": [*map(str, spec.after), *["singleton"] * spec.singleton],
         "inputs": spec.input_sandbox,
         "input data": spec.input_data,
         "outputs": spec.outputs,
         "output data": spec.output_data,
         "env": [f"{name}={value}" for name, value in (spec.env or {}).items()],
+        "volumes": [f"{each.kind} {each.source} at {each.mount}" for each in spec.volumes],
         "inherits": spec.inherit_env,
         "secrets": spec.secrets,
         "labels": [f"{name}={value}" for name, value in (spec.labels or {}).items()],
         "kept": spec.origin.kept if spec.origin else (),
     }
     plain = (
+        "arch",
+        "os",
         "array",
         "retries",
         "chdir",
@@ -74,6 +89,8 @@ def spec_lines(spec: Spec) -> dict[str, object]:
     return {
         "name": spec.name,
         "runs": what_runs(spec),
+        "image": spec.image,
+        **{f"each {role.name}": _role(role, spec) for role in spec.roles},
         "needs": _needs(spec.cpus, spec.memory, spec.gpus, spec.walltime),
         **{name: getattr(spec, name) for name in plain},
         "priority": spec.priority or None,
@@ -88,9 +105,12 @@ def spec_lines(spec: Spec) -> dict[str, object]:
 def event_detail(event: EventInfo) -> str:
     data = dict(event.data)
     if spec := data.get("spec"):
-        return f"for {data['owner']}: {spec.get('function') or shlex.join(spec.get('command', ()))}"
+        runs = spec.get("function") or shlex.join(spec.get("command", ()))
+        return f"for {data['owner']}: {runs or spec.get('framework') or spec.get('image', '')}"
     if event.type == "context.recorded":
         return f"{data['user']} on {data['host']}, in {data['directory']}"
+    if event.type in site_wording.EVENTS:
+        return site_wording.EVENTS[event.type](data)
     outcome, seen = data.pop("outcome", {}), data.pop("sighting", {})
     data |= {name: _FORMATS.get(name, str)(seen[name]) for name in seen if name not in _UNSHOWN}
     if "periods" in data:

@@ -12,10 +12,12 @@ from jobledger.adapters.formats.reading import Format, Reading, Source
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.spec import Origin, Spec
 
-_OUR_KEY = re.compile(r"""(?im)(?:^[ \t-]*|[{,]\s*)["']?(?:command|function|jobs)["']?\s*:""")
+_OUR_KEY = re.compile(r"""(?im)(?:^[ \t-]*|[{,]\s*)["']?(?:command|function|jobs|roles)["']?\s*:""")
 _ANY_KEY = re.compile(r"""(?m)\A\s*[{\[]|^[\w"'$-]+[ \t]*:(?:\s|$)""")
 _TEMPLATE = re.compile(r"(?m)^[^#\n]*[:-]\s+(\{\{.*?\}\})\s*$")
 
+#: A job has at least one of these.
+_WHAT_RUNS = ("command", "function", "image", "roles")
 #: The fields that hold JSON data. Everywhere else, a scalar is text.
 _TYPED = ("args", "kwargs")
 
@@ -38,8 +40,9 @@ def schema() -> dict[str, Any]:
     from jobledger.adapters.client.jobspec import JobSpec
 
     job: dict[str, Any] = JobSpec.model_json_schema() | {
-        "anyOf": [{"required": ["command"]}, {"required": ["function"]}]
+        "anyOf": [{"required": [key]} for key in _WHAT_RUNS]
     }
+    parts = job.pop("$defs")
     job["properties"]["$schema"] = {"type": "string"}
     one = {"$ref": "#/$defs/job"}
     many = {"type": "array", "items": one, "minItems": 1}
@@ -49,7 +52,7 @@ def schema() -> dict[str, Any]:
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "A Jobledger job file",
         "anyOf": [one, many, under_jobs | {"additionalProperties": False}],
-        "$defs": {"job": job},
+        "$defs": {"job": job} | parts,
     }
 
 
@@ -93,7 +96,7 @@ def _spec(source: Source, place: Place, job: Any) -> Spec:
 
     if not isinstance(job, dict):
         raise _error(source, place, "a job is a mapping, such as {command: [echo, hi]}")
-    if not {"command", "function"} & {key.lower() for key in job}:
+    if not {key.lower() for key in job}.intersection(_WHAT_RUNS):
         raise _error(source, place, "this is not a job: a job has a 'command' or a 'function'")
     try:
         given = {
@@ -121,12 +124,11 @@ def _spec(source: Source, place: Place, job: Any) -> Spec:
 def _as_text(value: Any) -> Any:
     """JSON's `true` as YAML's is read: a word, unless its field wants a truth value."""
 
-    def word(each: Any) -> Any:
-        return json.dumps(each) if isinstance(each, bool) else each
-
     if isinstance(value, dict):
-        return {key: word(each) for key, each in value.items()}
-    return list(map(word, value)) if isinstance(value, list) else word(value)
+        return {key: _as_text(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_as_text, value))
+    return json.dumps(value) if isinstance(value, bool) else value
 
 
 def _error(source: Source, place: Place, message: str) -> BadInput:

@@ -14,6 +14,9 @@ MAX_ARRAY_SIZE = 1_000_000
 
 DependencyKind = Literal["after", "afterok", "afternotok", "afterany"]
 
+Framework = Literal["tensorflow", "pytorch"]
+VolumeKind = Literal["nfs", "azure", "pvc"]
+
 _RANGE = re.compile(r"(\d{1,9})(?:-(\d{1,9})(?::(\d{1,9}))?)?", re.ASCII)
 
 
@@ -134,6 +137,36 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     kept: tuple[str, ...] = ()
 
 
+class Role(Struct, frozen=True, omit_defaults=True):
+    """Replicas that play the same part in a distributed job. Its amounts are for each of them."""
+
+    #: In lower case: `worker`, `ps`, `master`, ...
+    name: str
+    replicas: int = 1
+    #: Without these two, the job's are used; with no command at all, the image's own.
+    command: tuple[str, ...] = ()
+    image: str | None = None
+    cpus: float = 1
+    #: Bytes.
+    memory: int | None = None
+    gpus: int = 0
+    env: dict[str, str] | None = None
+    #: What else a manifest's pod template said, as JSON. The role's own container comes first.
+    template: str | None = None
+
+
+class Volume(Struct, frozen=True, omit_defaults=True):
+    """Storage that a job's containers mount."""
+
+    kind: VolumeKind
+    #: `SERVER:/PATH`, `ACCOUNT/SHARE`, or a claim's name.
+    source: str
+    mount: str
+    read_only: bool = False
+    #: Where an Azure account's key is: a Kubernetes Secret's name, or `vault:VAULT/SECRET`.
+    secret: str | None = None
+
+
 NO_ARGS = Raw(b"[]")
 NO_KWARGS = Raw(b"{}")
 
@@ -199,3 +232,11 @@ class Spec(Struct, frozen=True, omit_defaults=True, gc=False):
     queue: str | None = None
     labels: dict[str, str] | None = None
     origin: Origin | None = None
+
+    image: str | None = None
+    framework: Framework | None = None
+    #: `roles.with_roles` sets these, and makes `cpus`, `memory` and `gpus` their totals.
+    roles: tuple[Role, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    #: What else a manifest told its operator, such as an `elasticPolicy`, as JSON.
+    operator_settings: str | None = None
