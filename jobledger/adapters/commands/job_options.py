@@ -1,5 +1,6 @@
 """What `submit` and `run` take: job files or a command, and options that override them."""
 
+import shlex
 import shutil
 from typing import Any
 
@@ -12,7 +13,8 @@ from jobledger.domain.errors import BadInput
 from jobledger.domain.job.spec import Spec
 
 #: Given on the command line, these add to a file's. Any other replaces the file's.
-_ADDED = ("input_sandbox", "input_data", "outputs", "inherit_env", "secrets")
+_ADDED = ("input_sandbox", "input_data", "outputs", "inherit_env", "secrets", "tags")
+_MERGED = {"env", "labels", "resources"}
 #: The options that are not named as their fields are.
 _OPTIONS = {
     "inputs": "input",
@@ -20,6 +22,8 @@ _OPTIONS = {
     "labels": "label",
     "secrets": "secret",
     "inherit_env": "env",
+    "tags": "tag",
+    "resources": "resource",
 }
 
 
@@ -44,6 +48,16 @@ job_options = options(
     click.option("--memory", metavar="SIZE", help="Memory to set aside and enforce, such as 4gb."),
     click.option("--gpus", type=int, help="GPUs to set aside."),
     click.option("--walltime", metavar="DURATION", help="The longest it may run, such as 90m."),
+    click.option("--arch", help="The site's architecture, such as x86_64."),
+    click.option("--os", help="The site's system or its release, such as linux or rhel."),
+    click.option("--tag", "tags", multiple=True, help="A tag that the site must have."),
+    click.option(
+        "--resource",
+        "resources",
+        multiple=True,
+        metavar="NAME=N",
+        help="An amount of a site's own resource, such as a licence.",
+    ),
     click.option(
         "--array", metavar="RANGES", help="1-100, 0-20:2,50, or 1-100%4 for four at once."
     ),
@@ -110,7 +124,13 @@ def specs_from(files: tuple[str, ...], **given: Any) -> list[Spec]:
     if files:
         from jobledger.adapters.formats.reading import read_file
 
-        for reading in map(read_file, files):
+        for file in files:
+            reading = read_file(file)
+            if reading.sites:
+                raise BadInput(
+                    f"{file} describes sites, and has no job to run. To record them: "
+                    f"jobledger site add {shlex.quote(file)}"
+                )
             specs += reading.specs
             for warning in reading.warnings:
                 terminal.warn(f"warning: {warning}")
@@ -142,7 +162,9 @@ def _overrides(given: dict[str, Any]) -> dict[str, Any]:
     if names := [entry for entry in values.get("env", ()) if "=" not in entry]:
         values["inherit_env"] = names
         values["env"] = [entry for entry in values["env"] if "=" in entry]
-    for name in values.keys() & {"env", "labels"}:
+    for entry in (entry for entry in values.get("resources", ()) if "=" not in entry):
+        raise BadInput(f"--resource: give an amount, as in {entry}=1")
+    for name in values.keys() & _MERGED:
         values[name] = dict(entry.partition("=")[::2] for entry in values[name])
     try:
         return JobSpec(**values).stored_fields()
@@ -156,6 +178,6 @@ def _overridden(spec: Spec, overrides: dict[str, Any]) -> Spec:
     changes = dict(overrides)
     for name in changes.keys() & _ADDED:
         changes[name] = getattr(spec, name) + changes[name]
-    for name in changes.keys() & {"env", "labels"}:
+    for name in changes.keys() & _MERGED:
         changes[name] = ((getattr(spec, name) or {}) | changes[name]) or None
     return replace(spec, **changes)

@@ -38,6 +38,10 @@ class Reading(NamedTuple):
     warnings: list[str]
     #: Of a site catalog, by name.
     sites: Mapping[str, Description] = {}
+    #: The sites whose file is silent on what only Jobledger knows of, such as capacity and tags.
+    partial: frozenset[str] = frozenset()
+    #: Where the file holds a credential. Each is masked in `sites`, and none may be recorded.
+    credentials: tuple[str, ...] = ()
 
 
 class Format(NamedTuple):
@@ -57,7 +61,8 @@ def read_file(path: str | os.PathLike[str]) -> Reading:
         raise source.error(
             None,
             "this is not a job file that Jobledger reads (native YAML or JSON, DIRAC JDL, or a "
-            "#PBS or #SBATCH script). To run it as a program, put -- before its name",
+            "#PBS or #SBATCH script), nor a site catalog. To run it as a program, put -- before "
+            "its name",
         )
     reading = best.read(source)
     if source.latin_line:

@@ -8,6 +8,8 @@ DirectoryType = Literal["sharedScratch", "sharedStorage", "localScratch", "local
 Operation = Literal["all", "get", "put"]
 #: Values by key, by namespace (`env`, `pegasus`, `condor`, ...).
 Profiles = dict[str, dict[str, str | int | float | bool]]
+#: What a catalog says that has no effect here, such as its `x-*` keys; each value as JSON text.
+Extensions = dict[str, str]
 
 _ARCH_SYNONYMS = {"amd64": "x86_64", "arm64": "aarch64"}
 
@@ -16,14 +18,17 @@ class FileServer(Struct, frozen=True, omit_defaults=True):
     url: str
     operation: Operation = "all"
     profiles: Profiles = {}
+    extensions: Extensions = {}
 
 
 class Directory(Struct, frozen=True, omit_defaults=True):
     type: DirectoryType
+    #: Absolute, unless only remote file servers reach it, as with a bucket.
     path: str
     #: Pegasus's `sharedFileSystem`.
     shared: bool | None = None
     file_servers: tuple[FileServer, ...] = ()
+    extensions: Extensions = {}
 
 
 class Grid(Struct, frozen=True, omit_defaults=True):
@@ -33,6 +38,7 @@ class Grid(Struct, frozen=True, omit_defaults=True):
     job_type: str | None = None
     #: Its other attributes, by the names that a Pegasus catalog gives them.
     attributes: dict[str, str | int] = {}
+    extensions: Extensions = {}
 
 
 class Description(Struct, frozen=True, omit_defaults=True):
@@ -61,8 +67,7 @@ class Description(Struct, frozen=True, omit_defaults=True):
     directories: tuple[Directory, ...] = ()
     grids: tuple[Grid, ...] = ()
     profiles: Profiles = {}
-    #: A catalog's `x-*` keys, each value as JSON text.
-    extensions: dict[str, str] = {}
+    extensions: Extensions = {}
 
 
 UNDESCRIBED = Description()
