@@ -12,6 +12,7 @@ from jobledger.adapters.client.connection import Id
 from jobledger.adapters.client.filters import Filters
 from jobledger.adapters.client.importing import Importing
 from jobledger.adapters.client.proving import Proving
+from jobledger.adapters.client.siting import Siting
 from jobledger.adapters.client.views import AttemptInfo, JobInfo, Receipt
 from jobledger.domain.errors import BadInput, NotFound, Refused
 from jobledger.domain.event import PRESENT
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from jobledger.domain.policy.state import Policy
 
 
-class Client(Asking, Importing, Proving):
+class Client(Asking, Importing, Proving, Siting):
     """One connection to a ledger. Use it from one thread at a time."""
 
     def submit(self, spec: "JobSpec | Spec", *, key: str | None = None) -> JobInfo:

@@ -1,58 +1,113 @@
 """`site`."""
 
 import os
-from collections.abc import Iterator
-from datetime import datetime
+import sys
 from typing import Any
 
 import click
-from msgspec import Struct
 
+from jobledger.adapters.client import views
 from jobledger.adapters.client.client import Client
-from jobledger.adapters.client.times import to_datetime
-from jobledger.adapters.commands import data, selection, terminal, wording
-from jobledger.adapters.commands.command import Group, open_ledger
-from jobledger.domain.errors import NotFound
-from jobledger.domain.event import PRESENT, Cut
-from jobledger.domain.quantities import format_size
+from jobledger.adapters.client.siting import Added
+from jobledger.adapters.commands import data, selection, site_view, site_wording, terminal
+from jobledger.adapters.commands.command import Group, open_ledger, options
+from jobledger.domain.errors import BadInput, NotFound
 from jobledger.domain.site.state import Site
-from jobledger.engine.messages import SiteChange
 
+_FILE_ENDINGS = (".yml", ".yaml", ".json", ".xml")
 
-class _Node(Struct):
-    """A worker, or a node that another scheduler reported."""
-
-    name: str
-    cpus: int | None
-    memory_bytes: int | None
-    gpus: int | None
-    worker: str | None = None
-    pid: int | None = None
-    #: Heartbeats are not history, so these two are known only of the present.
-    alive: bool | None = None
-    seen_at: datetime | None = None
-    #: In the scheduler's own words.
-    state: str | None = None
-    properties: tuple[str, ...] = ()
-    note: str | None = None
-
-
-class _SiteInfo(Struct):
-    name: str
-    state: str
-    executor: str | None
-    cpus: int
-    memory_bytes: int
-    gpus: int
-    owners: tuple[str, ...]
-    storage: str | None
-    dialect: str | None
-    nodes: list[_Node]
+_fields = options(
+    click.option("--executor", help="What starts its jobs, such as local or kubernetes."),
+    click.option("--cpus", type=int, help="The most CPUs that its jobs may hold at once."),
+    click.option("--memory", metavar="SIZE", help="The same for memory, such as 256gb."),
+    click.option("--gpus", type=int, help="The same for GPUs."),
+    click.option("--walltime", metavar="DURATION", help="The longest that a job may ask for."),
+    click.option("--arch", help="Its architecture, such as x86_64."),
+    click.option("--os", help="Its system, such as linux."),
+    click.option("--os-release", help="The system's release, such as rhel."),
+    click.option("--os-version", help="The release's version, such as 9."),
+    click.option("--tag", "tags", multiple=True, help="A tag that jobs can ask for."),
+    click.option(
+        "--resource",
+        "resources",
+        multiple=True,
+        metavar="NAME=N",
+        help="Something countable that jobs can ask for, such as a licence.",
+    ),
+    click.option(
+        "--option", "options", multiple=True, metavar="KEY=VALUE", help="An executor's setting."
+    ),
+    click.option("--env", multiple=True, metavar="NAME=VALUE", help="A variable for its jobs."),
+    click.option("--scratch", type=click.Path(file_okay=False), help="Where its jobs run."),
+    click.option("--storage", type=click.Path(file_okay=False), help="Where its LFNs are."),
+    click.option(
+        "--allow-owner", multiple=True, metavar="NAME", help="Run this owner's jobs; * is all."
+    ),
+)
+_change_of_state = options(
+    click.argument("name"), click.option("--reason", help="Why, for the log and for `why`.")
+)
 
 
 @click.group(cls=Group)
 def site() -> None:
-    """See the sites where jobs run, and choose whose jobs they run."""
+    """Add, see and change the sites where jobs run."""
+
+
+@site.command()
+@click.argument("what", metavar="FILE | NAME")
+@_fields
+@click.option("--update", is_flag=True, help="Where a site exists, record the difference.")
+def add(what: str, allow_owner: tuple[str, ...], update: bool, as_json: bool, **given: Any) -> None:
+    """Add the sites of a file, or one that options describe.
+
+    A file is a Pegasus site catalog (YAML 5 or XML 4) or a native site file, and all of its sites
+    are added or none. At first a site runs only your jobs.
+    """
+    fields = _given(given)
+    if "/" in what or what.lower().endswith(_FILE_ENDINGS) or (os.path.isfile(what) and not fields):
+        from jobledger.adapters.formats.reading import read_sites
+
+        if fields:
+            raise click.UsageError("options describe one site: after adding a file, use `site set`")
+        reading = read_sites(what)
+        for warning in reading.warnings:
+            terminal.warn(f"warning: {warning}")
+        ledger = open_ledger()
+        added = ledger.add_sites(reading, update=update)
+    else:
+        ledger = open_ledger()
+        added = [ledger.add_site(what, update=update, **fields)]
+    sites = [
+        ledger.set_site(each.site.name, allow_owners=allow_owner) if allow_owner else each.site
+        for each in added
+    ]
+    infos = site_view.infos(ledger, sites)
+    for each, info in zip(added, infos, strict=True):
+        _report(each, info, as_json)
+    sys.stdout.flush()
+    for info in infos:
+        site_view.warn_if_not_installed(info)
+
+
+def _report(added: Added, info: site_view.SiteInfo, as_json: bool) -> None:
+    before, after = added.before, added.site.description
+    changes = [] if before is None else site_wording.differences(before, after)
+    result = "added" if before is None else "updated" if changes else "unchanged"
+    if as_json:
+        return data.print_json(views.fields(info) | {"result": result, "changes": changes})
+    executor = f", with executor {site_view.executor(info)}" * (before is None)
+    for line in (f"site {info.name}: {result}{executor}", *(f"  {it}" for it in changes)):
+        print(terminal.printable(line))
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    fields = {name: value for name, value in options.items() if value not in (None, ())}
+    for name in fields.keys() & {"resources", "options", "env"}:
+        for entry in (entry for entry in fields[name] if "=" not in entry):
+            raise BadInput(f"--{name.removesuffix('s')}: give a value, as in {entry}=1")
+        fields[name] = dict(entry.partition("=")[::2] for entry in fields[name])
+    return fields
 
 
 @site.command("list")
@@ -60,117 +115,94 @@ def site() -> None:
 def list_sites(as_json: bool, as_csv: bool) -> None:
     """List the sites."""
     ledger = open_ledger()
-    sites = [_info(ledger, each) for each in ledger.sites()]
-    if not data.print_rows(sites, _SiteInfo.__struct_fields__, as_json, as_csv):
-        terminal.table(
-            ("name", "state", "executor", "cpus", "memory", "gpus", "workers", "owners"),
-            [
-                (s.name, s.state, s.executor, s.cpus, format_size(s.memory_bytes), s.gpus,
-                 sum(bool(node.alive) for node in s.nodes), ", ".join(s.owners))
-                for s in sites
-            ],
-        )  # fmt: skip
+    sites = site_view.infos(ledger, ledger.sites())
+    if not data.print_rows(sites, site_view.SiteInfo.__struct_fields__, as_json, as_csv):
+        site_view.show_table(sites)
 
 
 @site.command()
 @click.argument("name")
 @selection.past_options
 def show(name: str, as_json: bool, **past: Any) -> None:
-    """Show a site, with its workers or its imported nodes."""
+    """Show all that is known of a site, with its workers or its imported nodes."""
     ledger = open_ledger()
     cut = ledger.cut(**past)
-    found = next((each for each in ledger.port.past.sites(cut) if each.name == name), None)
-    if found is None:
-        if any(each.name == name for each in ledger.sites()):
-            raise NotFound(f"site {name} did not exist yet at that point")
-        raise NotFound(f"there is no site {name!r}: see `jobledger site list`")
-    _show(_info(ledger, found, cut), as_json)
+    found = [each for each in ledger.port.past.sites(cut) if each.name == name]
+    if not found:
+        raise NotFound(f"site {ledger.site(name).name} did not exist yet at that point")
+    _show(site_view.infos(ledger, found, cut)[0], as_json)
 
 
 @site.command("set")
 @click.argument("name")
-@click.option(
-    "--allow-owner", multiple=True, metavar="NAME", help="Run this owner's jobs; * is all."
-)
+@_fields
 @click.option("--deny-owner", multiple=True, metavar="NAME", help="Stop running this owner's jobs.")
-@click.option("--storage", type=click.Path(file_okay=False), help="The directory that holds LFNs.")
+@click.option(
+    "--unset",
+    multiple=True,
+    metavar="FIELD",
+    help="A field such as cpus, or tag.NAME, resource.NAME, option.KEY or env.NAME.",
+)
 def set_site(
     name: str,
     allow_owner: tuple[str, ...],
     deny_owner: tuple[str, ...],
-    storage: str | None,
+    unset: tuple[str, ...],
     as_json: bool,
+    **given: Any,
 ) -> None:
     """Change a site. A job runs with its worker's rights, so allow only owners whom you trust."""
-    if not (allow_owner or deny_owner or storage):
-        raise click.UsageError("give --allow-owner, --deny-owner or --storage")
+    fields = _given(given)
+    if not (fields or unset or allow_owner or deny_owner):
+        raise click.UsageError("say what to change, such as --cpus, --unset or --allow-owner")
     ledger = open_ledger()
-    changed = ledger.port.set_site(
-        SiteChange(name, allow_owner, deny_owner, storage and os.path.abspath(storage))
+    changed = ledger.set_site(
+        name, unset=unset, allow_owners=allow_owner, deny_owners=deny_owner, **fields
     )
-    _show(_info(ledger, changed), as_json)
+    _show(site_view.infos(ledger, [changed])[0], as_json)
 
 
-def _workers(ledger: Client, site: str, cut: Cut) -> Iterator[_Node]:
-    present = {each.worker: each for each in ledger.port.workers()} if cut == PRESENT else {}
-    joined = (
-        {worker: each.joined for worker, each in present.items()}
-        if cut == PRESENT
-        else ledger.port.past.workers(cut)
-    )
-    for worker, it in joined.items():
-        if it.site == site:
-            has, now = it.capacity, present.get(worker)
-            heard = (now.alive, to_datetime(now.seen_at)) if now else (None, None)
-            yield _Node(it.host, has.cpus, has.memory, has.gpus, worker, it.pid, *heard)
+def _show(info: site_view.SiteInfo, as_json: bool) -> None:
+    site_view.show(info, as_json)
+    sys.stdout.flush()
+    if not as_json:
+        site_view.warn_if_not_installed(info)
 
 
-def _info(ledger: Client, site: Site, cut: Cut = PRESENT) -> _SiteInfo:
-    nodes = [*_workers(ledger, site.name, cut)] + [
-        _Node(n.name, n.cpus, n.memory, n.gpus, state=n.state, properties=n.properties, note=n.note)
-        for n in site.nodes
-    ]
-    has = site.capacity
-    return _SiteInfo(
-        site.name, site.state, site.executor, has.cpus, has.memory, has.gpus, site.owners,
-        site.storage, site.dialect, nodes,
-    )  # fmt: skip
+@site.command()
+@_change_of_state
+def drain(name: str, reason: str | None, as_json: bool) -> None:
+    """Start no more jobs at a site, and let those that run finish."""
+    ledger = open_ledger()
+    _say_state(ledger, ledger.drain_site(name, reason=reason), as_json)
 
 
-def _show(site: _SiteInfo, as_json: bool) -> None:
+@site.command()
+@_change_of_state
+def ban(name: str, reason: str | None, as_json: bool) -> None:
+    """Drain a site that is broken: failures there cost jobs no retries."""
+    ledger = open_ledger()
+    _say_state(ledger, ledger.ban_site(name, reason=reason), as_json)
+
+
+@site.command("open")
+@_change_of_state
+def open_site(name: str, reason: str | None, as_json: bool) -> None:
+    """Let a site take jobs again, and lift its quarantines."""
+    ledger = open_ledger()
+    _say_state(ledger, ledger.open_site(name, reason=reason), as_json)
+
+
+def _say_state(ledger: Client, site: Site, as_json: bool) -> None:
     if as_json:
-        return data.print_json(site)
-    terminal.pairs(
-        {
-            "name": site.name,
-            "state": site.state,
-            "executor": site.executor,
-            "dialect": site.dialect,
-            "capacity": wording.capacity(site.cpus, site.memory_bytes, site.gpus),
-            "owners": ", ".join(site.owners) or "nobody",
-            "storage": site.storage,
-        }
-    )
-    if workers := [node for node in site.nodes if node.worker]:
-        print()
-        terminal.table(
-            ("worker", "host", "pid", "cpus", "memory", "gpus", "alive", "last heard"),
-            [
-                (n.worker, n.name, n.pid, n.cpus, _memory(n), n.gpus,
-                 None if n.alive is None else ("no", "yes")[n.alive], n.seen_at)
-                for n in workers
-            ],
-        )  # fmt: skip
-    if imported := [node for node in site.nodes if not node.worker]:
-        print()
-        terminal.table(
-            ("node", "state", "cpus", "memory", "gpus", "properties", "note"),
-            [
-                (n.name, n.state, n.cpus, _memory(n), n.gpus, ",".join(n.properties), n.note)
-                for n in imported
-            ],
-        )
+        return data.print_json(site_view.infos(ledger, [site])[0])
+    running = site.state != "open" and ledger.count(site=site.name, state=["matched", "running"])
+    rest = f"; {terminal.plural(running, 'job')} there will run on" if running else ""
+    terminal.say(f"site {site.name} is {site.state}{rest}")
 
 
-def _memory(node: _Node) -> str | None:
-    return None if node.memory_bytes is None else format_size(node.memory_bytes)
+@site.command()
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+def export(names: tuple[str, ...], as_json: bool) -> None:
+    """Print sites as a Pegasus 5 catalog; by default, all that run jobs."""
+    sys.stdout.buffer.write(open_ledger().export_sites(*names, as_json=as_json).encode())

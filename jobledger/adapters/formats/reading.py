@@ -13,6 +13,16 @@ from jobledger.domain.site.description import Description
 
 MAX_FILE_BYTES = 16 << 20
 _COMMENT = re.compile(rb"[ \t]*#(?!!|PBS|SBATCH)")
+#: How sure the native job reader is of any YAML at all.
+_ANY_YAML = 10
+_NO_JOB = (
+    "this is not a job file that Jobledger reads (native YAML or JSON, DIRAC JDL, or a "
+    "#PBS or #SBATCH script), nor a site catalog. To run it as a program, put -- before "
+    "its name"
+)
+_NO_SITES = (
+    "this is not a site file: name a Pegasus site catalog, or YAML or JSON with the key `sites`"
+)
 
 
 class Source(NamedTuple):
@@ -54,16 +64,22 @@ class Format(NamedTuple):
 
 def read_file(path: str | os.PathLike[str]) -> Reading:
     """Read a job file of any registered format. Raises `BadInput`, naming the file and line."""
-    source = load(os.fspath(path))
+    return _read(load(os.fspath(path)), _NO_JOB)
+
+
+def read_sites(path: str | os.PathLike[str]) -> Reading:
+    """Read a file that must describe sites."""
+    source = load(os.fspath(path), "Name a site catalog")
+    if not (reading := _read(source, _NO_SITES, _ANY_YAML)).sites:
+        raise source.error(None, "this is a job file, and describes no site: use jobledger submit")
+    return reading
+
+
+def _read(source: Source, refusal: str, doubt: int = 0) -> Reading:
     formats: list[Format] = [entry.load() for entry in entry_points(group="jobledger.formats")]
     sureness, best = max(((f.recognise(source), f) for f in formats), key=lambda pair: pair[0])
-    if not sureness:
-        raise source.error(
-            None,
-            "this is not a job file that Jobledger reads (native YAML or JSON, DIRAC JDL, or a "
-            "#PBS or #SBATCH script), nor a site catalog. To run it as a program, put -- before "
-            "its name",
-        )
+    if sureness <= doubt:
+        raise source.error(None, refusal)
     reading = best.read(source)
     if source.latin_line:
         message = "comments that are not UTF-8 are read as Latin-1, and stored as UTF-8"
@@ -90,7 +106,7 @@ def _is_utf8(data: bytes) -> bool:
     return True
 
 
-def load(path: str) -> Source:
+def load(path: str, remedy: str = "Name a job file, or put -- before a command") -> Source:
     try:
         with open(path, "rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
@@ -103,9 +119,7 @@ def load(path: str) -> Source:
         text = io.StringIO(data.decode("utf-8-sig"), newline=None).read()
         source = Source(path, text, latin_line)
     except OSError as error:
-        raise BadInput(
-            f"{path}: {error.strerror}. Name a job file, or put -- before a command"
-        ) from None
+        raise BadInput(f"{path}: {error.strerror}. {remedy}") from None
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise BadInput(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from None

@@ -1,7 +1,9 @@
 """YAML as plain data, with scalars as they were written: `1.10` and `010` stay what they are."""
 
+import json
 import re
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import Any
 
 from jobledger.adapters.formats.reading import Source
@@ -22,8 +24,11 @@ _PASTED = {
 }
 
 
-def load(source: Source, typed_under: Collection[str]) -> list[Any]:
-    """Each document. Scalars are text or None, except below the keys `typed_under`."""
+def load(source: Source, typed_under: Collection[str], typed_if_exact: bool = False) -> list[Any]:
+    """Each document. Scalars are text or None, except below the keys `typed_under`.
+
+    With `typed_if_exact`, a number or truth value is one if JSON would write it the same way.
+    """
     yaml, documents = _compose(source)
     count = characters = 0
 
@@ -53,6 +58,8 @@ def load(source: Source, typed_under: Collection[str]) -> list[Any]:
                 except (ValueError, LookupError):
                     problem = f"{node.value[:40]!r} cannot be read as {tag}: quote it"
                     raise source.error(line, problem) from None
+            if typed_if_exact and tag in ("int", "float", "bool"):
+                return _exactly(node.value)
             return None if tag == "null" else node.value
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
@@ -77,6 +84,15 @@ def load(source: Source, typed_under: Collection[str]) -> list[Any]:
     return [convert(document, False, 0) for document in documents]
 
 
+def _exactly(text: str) -> Any:
+    try:
+        value = json.loads(text)
+    except ValueError:
+        return text
+    is_storable = not isinstance(value, int | float) or abs(value) < 1 << 63
+    return value if is_storable and json.dumps(value) == text else text
+
+
 def line_of(source: Source, place: Sequence[str | int]) -> int | None:
     """The line of the value that a document's number and some keys lead to, or of the nearest."""
     try:
@@ -95,6 +111,7 @@ def line_of(source: Source, place: Sequence[str | int]) -> int | None:
     return line + 1
 
 
+@lru_cache(maxsize=1)
 def _compose(source: Source) -> tuple[Any, list[Any]]:
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError

@@ -3,16 +3,18 @@
 import re
 from collections.abc import Sequence
 
+from msgspec import to_builtins
 from msgspec.structs import asdict, replace
 
 from jobledger.domain.capacity import Resources, resource_name_problem
 from jobledger.domain.errors import BadInput, Refused
 from jobledger.domain.event import Fact
-from jobledger.domain.site import events
+from jobledger.domain.site import credentials, events
 from jobledger.domain.site.description import Description
-from jobledger.domain.site.state import EVERYONE, Site, SiteState
+from jobledger.domain.site.state import EVERYONE, LOCAL, Site, SiteState
 
 _NOTHING = Resources(0, 0, 0)
+_NAME = re.compile(r"\w[\w.-]{0,63}")
 
 
 def add_local(
@@ -33,8 +35,16 @@ def add(
         added = events.SiteAdded(wanted.executor or "local", _NOTHING, (creator,), None, unnamed)
         return [Fact(now, added)]
     if not update:
-        raise Refused(f"there is a site {name} already: --update records what has changed")
-    return describe(site, replace(wanted, executor=wanted.executor or site.executor), now)
+        why = ", as in every ledger" * (name == LOCAL)
+        raise Refused(
+            f"there is a site {name} already{why}, so nothing was added: --update records what "
+            "has changed"
+        )
+    had, executor = site.description, wanted.executor or site.executor
+    if name == LOCAL or executor == "local":
+        # These were found on the machine, so a file that is silent on them does not undo them.
+        wanted = replace(wanted, arch=wanted.arch or had.arch, os=wanted.os or had.os)
+    return describe(site, replace(wanted, executor=executor), now)
 
 
 def describe(site: Site, wanted: Description, now: int) -> list[Fact]:
@@ -52,6 +62,17 @@ def describe(site: Site, wanted: Description, now: int) -> list[Fact]:
 
 
 def _check(name: str, description: Description) -> None:
+    def refuse(place: credentials.Place) -> None:
+        where = ".".join(map(str, place))
+        raise BadInput(f"site {name}: {where} holds a credential, {credentials.REMEDY}")
+
+    check(name, description)
+    credentials.masked(to_builtins(description), refuse)
+
+
+def check(name: str, description: Description) -> None:
+    if description.executor is not None and not _NAME.fullmatch(description.executor):
+        raise BadInput(f"site {name}: {description.executor!r} cannot name an executor")
     amounts = {key: getattr(description, key) for key in ("cpus", "memory", "gpus", "walltime")}
     for key, amount in (*amounts.items(), *description.resources.items()):
         if amount is not None and not 0 <= amount < 1 << 63:
@@ -59,8 +80,12 @@ def _check(name: str, description: Description) -> None:
     for problem in filter(None, map(resource_name_problem, description.resources)):
         raise BadInput(f"site {name}: {problem}")
     for directory in description.directories:
-        if not directory.path.startswith("/"):
+        urls = [server.url for server in directory.file_servers]
+        is_remote = urls and all("://" in url and not url.startswith("file:") for url in urls)
+        if not (directory.path.startswith("/") or is_remote):
             raise BadInput(f"site {name}: the directory {directory.path!r} must be absolute")
+    if "\\x00" in repr(description).replace("\\\\", ""):
+        raise BadInput(f"site {name}: a value holds a NUL character: remove it")
 
 
 def change_state(site: Site, state: SiteState, reason: str | None, now: int) -> list[Fact]:
@@ -76,7 +101,7 @@ def change_state(site: Site, state: SiteState, reason: str | None, now: int) -> 
 
 
 def check_name(name: str) -> None:
-    if not re.fullmatch(r"\w[\w.-]{0,63}", name):
+    if not _NAME.fullmatch(name):
         raise BadInput(f"{name!r} cannot name a site: use up to 64 letters, digits, . _ and -")
 
 

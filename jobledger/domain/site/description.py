@@ -75,3 +75,14 @@ UNDESCRIBED = Description()
 
 def plain_arch(arch: str) -> str:
     return _ARCH_SYNONYMS.get(arch.lower(), arch.lower())
+
+
+def with_directory(
+    directories: tuple[Directory, ...], use: str, path: str | None
+) -> tuple[Directory, ...]:
+    """With one plain directory, or none, in place of those for `scratch` or for `storage`."""
+    others = tuple(each for each in directories if not each.type.lower().endswith(use))
+    if path is None:
+        return others
+    type: DirectoryType = "sharedScratch" if use == "scratch" else "sharedStorage"
+    return (*others, Directory(type, path, None, (FileServer(f"file://{path}"),)))

@@ -1,0 +1,1 @@
+"""Site files: Pegasus catalogs in YAML and XML, and Jobledger's own."""
