@@ -9,7 +9,16 @@ import pytest
 
 @pytest.mark.parametrize(
     "folder",
-    ["jdl", "pbs-scripts", "slurm-scripts", "pbs-accounting", "pbs-qstat", "slurm-sacct", "swf"],
+    [
+        "jdl",
+        "pbs-scripts",
+        "slurm-scripts",
+        "pbs-accounting",
+        "pbs-qstat",
+        "slurm-sacct",
+        "swf",
+        "pegasus-sites",
+    ],
 )
 def test_the_corpus_is_read_as_expected(shared, workdir, folder):
     done = subprocess.run(

@@ -66,6 +66,7 @@ class Siting(Connection):
     ) -> list[Added]:
         from jobledger.adapters.executors.local import machine
 
+        self._set_up()
         had = {site.name: site.description for site in self.port.sites()}
         wanted, here = dict(sites), machine.description()
         for name, site in sites.items():
@@ -75,6 +76,11 @@ class Siting(Connection):
                 wanted[name] = replace(site, arch=site.arch or here.arch, os=site.os or here.os)
         added = self.port.add_sites(wanted, context.identity()[0], update)
         return [Added(site, had.get(site.name)) for site in added]
+
+    def _set_up(self) -> None:
+        """An empty database gets its ledger, and with it `local`, from the first write."""
+        if not self.port.sites():
+            self.port.add_sites({}, context.identity()[0], False)
 
     def set_site(
         self,
@@ -89,6 +95,7 @@ class Siting(Connection):
 
         `unset` names fields, or entries such as `tag.NAME` and `resource.NAME`.
         """
+        self._set_up()
         site, given = self.site(name), _stored(fields)
         wanted = site.description
         for what in _several(unset):
@@ -133,6 +140,8 @@ class Siting(Connection):
         sites = [*map(self.site, names)] or [site for site in self.port.sites() if site.executor]
         for site in (site for site in sites if not site.executor):
             raise Refused(f"site {site.name} only holds imported history, so it has no catalog")
+        if not sites:
+            raise NotFound("this database holds no ledger yet, so there is no site to export")
         return writing.catalog({site.name: site.description for site in sites}, as_json)
 
 

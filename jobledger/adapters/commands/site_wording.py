@@ -92,7 +92,8 @@ def _quarantined(data: dict[str, Any]) -> str:
     named = ", ".join(jobs[:5]) + ", ..." * (len(jobs) > 5)
     when = format_time(probe_at) if isinstance(probe_at, int) else probe_at
     owners = len({each["owner"] for each in failures})
-    return f"{place(data['node'])}: {evidence(len(jobs), owners)} ({named}); next probe at {when}"
+    seen = evidence(len(failures) + data.get("more", 0), owners)
+    return f"{place(data['node'])}: {seen} ({named}); next probe at {when}"
 
 
 def _with_reason(words: str, data: dict[str, Any]) -> str:
@@ -105,7 +106,7 @@ EVENTS: dict[str, Callable[[dict[str, Any]], str]] = {
     "site.changed": _changed,
     "site.opened": lambda data: _with_reason("takes jobs again", data),
     "site.drained": lambda data: _with_reason("takes no new jobs", data),
-    "site.banned": lambda data: _with_reason("takes no new jobs, and is not trusted", data),
+    "site.banned": lambda data: _with_reason("takes no new jobs, and failures cost no retry", data),
     "site.quarantined": _quarantined,
     "site.quarantine-lifted": lambda data: _with_reason(place(data["node"]), data),
 }

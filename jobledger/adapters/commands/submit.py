@@ -43,9 +43,9 @@ def submit(key: str | None, dry_run: bool, as_json: bool, **given: Any) -> None:
 
 
 def store(ledger: Client, specs: list[Spec], key: str | None) -> Iterator[Job]:
-    """Submit, saying on stderr which jobs failed at once, and why."""
+    """Submit, saying on stderr which jobs failed at once or can never run, and why."""
     job_options.keep_off_login_node(specs, ledger.policy().default_site)
-    failures = 0
+    failures, kinds = 0, list[object]()
     is_shown = len(specs) > CHUNK and sys.stderr.isatty() and not sys.stdout.isatty()
     bar: Any = click.progressbar(length=len(specs), file=sys.stderr, hidden=not is_shown)
     with bar:
@@ -57,8 +57,19 @@ def store(ledger: Client, specs: list[Spec], key: str | None) -> Iterator[Job]:
                     failures += 1
                     for reason in ledger.why(job.id).reasons if failures <= _MOST_EXPLAINED else ():
                         terminal.warn(f"job {job.id} failed {reason.code}: {reason.message}")
+                # Jobs that need the same get the same answer.
+                elif len(kinds) < _MOST_EXPLAINED and (job.owner, job.needs) not in kinds:
+                    kinds.append((job.owner, job.needs))
+                    _warn_if_never(ledger, job)
     if failures > _MOST_EXPLAINED:
         terminal.warn(f"{failures:,} jobs failed in all: see `jobledger list --state failed`")
+
+
+def _warn_if_never(ledger: Client, job: Job) -> None:
+    reasons = ledger.why(job.id).reasons
+    if any(reason.code == "never" for reason in reasons):
+        for reason in reasons:
+            terminal.warn(f"warning: job {job.id}: {reason.message}")
 
 
 def check(ledger: Client, specs: list[Spec], as_json: bool) -> None:

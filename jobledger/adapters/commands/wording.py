@@ -111,6 +111,10 @@ def event_detail(event: EventInfo) -> str:
         return f"{data['user']} on {data['host']}, in {data['directory']}"
     if event.type in site_wording.EVENTS:
         return site_wording.EVENTS[event.type](data)
+    if event.type in ("policy.limit-set", "policy.limit-unset"):
+        return _limits(data, is_set=event.type == "policy.limit-set")
+    if event.type == "job.excused":
+        return f"the fault lay with {data['places'][-1]}, so the failure costs no retry"
     outcome, seen = data.pop("outcome", {}), data.pop("sighting", {})
     data |= {name: _FORMATS.get(name, str)(seen[name]) for name in seen if name not in _UNSHOWN}
     if "periods" in data:
@@ -125,6 +129,21 @@ def event_detail(event: EventInfo) -> str:
     data |= {"result": outcome["result"]} if "result" in outcome else {}
     data |= {"files": [file["name"] for file in outcome["files"]]} if "files" in outcome else {}
     return "; ".join(f"{name}: {brief(value)}" for name, value in data.items())
+
+
+def _limits(data: dict[str, Any], is_set: bool) -> str:
+    from msgspec import convert
+
+    from jobledger.domain.policy import limits
+    from jobledger.domain.policy.events import Rule
+
+    said = ", ".join(
+        ("" if is_set else "no longer ")
+        + limits.text_of(rule)
+        + (f" at site {rule.site}" if rule.site else "")
+        for rule in convert(data["rules"], list[Rule])
+    )
+    return f"{said}: {data['reason']}" if data.get("reason") else said
 
 
 def brief(value: Any) -> str:

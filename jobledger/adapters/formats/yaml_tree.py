@@ -60,7 +60,7 @@ def load(source: Source, typed_under: Collection[str], typed_if_exact: bool = Fa
                     raise source.error(line, problem) from None
             if typed_if_exact and tag in ("int", "float", "bool"):
                 return _exactly(node.value)
-            return None if tag == "null" else node.value
+            return None if tag == "null" else _whole(node.value)
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         for key, value in node.value:
@@ -82,6 +82,13 @@ def load(source: Source, typed_under: Collection[str], typed_if_exact: bool = Fa
         return merged | own
 
     return [convert(document, False, 0) for document in documents]
+
+
+def _whole(text: str) -> str:
+    """JSON escapes some characters as two halves, which YAML's parser leaves apart."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 
 
 def _exactly(text: str) -> Any:

@@ -14,8 +14,9 @@ REMEDY = (
 )
 
 _WORDS = r"passw(?:or)?d|passphrase|token|(?:api|access|secret|account)[_.-]?key"
-#: A pull secret is the name of a Kubernetes object.
-_NAME = re.compile(rf"(?i)(?:{_WORDS}|(?<!pull)(?<!pull[_.-])secret|[_.-]pass)$")
+_NAME = re.compile(rf"(?i)(?:{_WORDS}|secret|[_.-]pass)$")
+#: An executor's options that name a Kubernetes Secret, and do not hold it.
+_REFERENCE = re.compile(r"(?i)secret\..+|.*(?:pull|storage)[_-]?secret")
 #: Under such a name, these say where a credential is, or whether to use one.
 _HARMLESS = re.compile(r"(?i)(?:~|\.\.?)?/.*|\$\{?\w+\}?(?:/.*)?|true|false|yes|no|[01]?")
 _WITHIN = re.compile(
@@ -32,8 +33,9 @@ def masked(value: Any, report: Callable[[Place], None], place: Place = ()) -> An
     if isinstance(value, list | tuple):
         return [masked(each, report, (*place, index)) for index, each in enumerate(value)]
     text = "" if value is None else str(value)
-    is_count = "resources" in place[-2:-1]
-    if place and _NAME.search(str(place[-1])) and not (is_count or _HARMLESS.fullmatch(text)):
+    *_, within, name = "", "", *map(str, place)
+    is_exempt = within == "resources" or (within == "options" and _REFERENCE.fullmatch(name))
+    if _NAME.search(name) and not (is_exempt or _HARMLESS.fullmatch(text)):
         report(place)
         return MASK
     if _WITHIN.search(text):

@@ -6,6 +6,7 @@ from urllib.parse import unquote
 
 from jobledger.adapters.formats.jdl.syntax import Record, Value
 from jobledger.adapters.formats.placeholders import refuse_placeholder
+from jobledger.adapters.formats.platforms import split_platform
 from jobledger.domain.errors import BadInput
 from jobledger.domain.resources.value import parse_count
 
@@ -33,6 +34,8 @@ _LISTS = {
 }
 _CPUS = ("numberofprocessors", "minnumberofprocessors", "cpunumber")
 PRECEDENCE = (*_TEXTS, *_CPUS)
+#: DIRAC works these out from a node's size, so no site is given them by hand.
+_DERIVED_TAG = re.compile(r"(?i)MultiProcessor|WholeNode|[0-9]+GB(?:_MAX)?")
 
 _COLLECTION = "a gLite collection or DAG is not DIRAC JDL: put each node in a file of its own"
 _HOOK = "gLite's prologues and epilogues are not supported: call it from the executable"
@@ -89,15 +92,31 @@ def fields(name: str, value: Value) -> dict[str, Any] | None:
     return None
 
 
-def tag_fields(value: Value) -> dict[str, Any]:
-    """Tags choose sites, and two kinds also say what the job needs."""
+def tag_fields(value: Value) -> tuple[dict[str, Any], bool]:
+    """Tags choose sites, or say what the job needs. False if some tag has no effect."""
     found: dict[str, Any] = {}
+    is_whole = True
     for tag in _entries(value):
         if tag.upper() == "GPU":
             found["gpus"] = 1
         elif tag.endswith("Processors") and tag[0].isdigit():
             found["cpus"] = parse_count(tag.removesuffix("Processors"), "the processors", 1)
-    return found
+        elif _DERIVED_TAG.fullmatch(tag):
+            is_whole = False
+        else:
+            found["tags"] = (*found.get("tags", ()), tag)
+    return found, is_whole
+
+
+def platform_fields(value: Value) -> tuple[dict[str, Any], bool]:
+    """The arch, and the system or its release. False if some of the name has no effect."""
+    names = [name for name in _entries(value) if name.upper() != "ANY"]
+    if len(names) != 1:
+        return {}, not names
+    found, rest = split_platform(names[0])
+    if re.fullmatch(r"[A-Za-z]+[0-9]*", rest):
+        return found | {"os": rest}, True
+    return found, not rest
 
 
 def _text(value: Value, *, command: bool = False) -> str:

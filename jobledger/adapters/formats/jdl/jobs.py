@@ -3,7 +3,12 @@
 import re
 from typing import Any
 
-from jobledger.adapters.formats.jdl.attributes import PRECEDENCE, fields, tag_fields
+from jobledger.adapters.formats.jdl.attributes import (
+    PRECEDENCE,
+    fields,
+    platform_fields,
+    tag_fields,
+)
 from jobledger.adapters.formats.jdl.parameters import (
     DEFINITION,
     MAX_EXPANSION,
@@ -19,6 +24,7 @@ from jobledger.domain.job.spec import Origin, Spec
 #: Arguments with any of these need the shell that DIRAC gives them.
 _SHELL_SYNTAX = re.compile(r"""[|&;<>()$`\\"'*?\[~#]""")
 _ONE_JOB = Parameters(1, {})
+_REQUIREMENTS = {"tags": tag_fields, "platform": platform_fields}
 
 #: The fields that an attribute gives, and its text if it is kept.
 _Meaning = tuple[dict[str, Any], str | None]
@@ -93,8 +99,9 @@ def _filled(attribute: Attribute, parameters: Parameters, index: int) -> Attribu
 
 def _meaning(source: Source, attribute: Attribute) -> _Meaning:
     try:
-        if attribute.name.lower() == "tags":
-            return tag_fields(attribute.value), attribute.written
+        if read := _REQUIREMENTS.get(attribute.name.lower()):
+            required, is_whole = read(attribute.value)
+            return required, None if is_whole else attribute.written
         found = fields(attribute.name, attribute.value)
     except BadInput as error:
         raise source.error(attribute.line, f"{attribute.name}: {error}") from None

@@ -3,6 +3,7 @@
 from typing import TypeVar
 
 from jobledger.adapters.formats.placeholders import refuse_placeholder
+from jobledger.adapters.formats.platforms import split_platform
 from jobledger.adapters.formats.scripts.draft import MAX_COUNT, Draft
 from jobledger.adapters.formats.scripts.options import Option
 from jobledger.domain.errors import BadInput
@@ -15,8 +16,17 @@ T = TypeVar("T")
 
 _SYNONYMS = {"gpus": "ngpus", "mppwidth": "procs"}
 _COUNTED = {"ncpus", "ngpus", "mpiprocs", "ompthreads", "mem"}
-_JOB_WIDE = _COUNTED | {"procs", "pmem", "walltime"}
+_JOB_WIDE = _COUNTED | {"procs", "pmem", "walltime", "arch"}
 _LEAST_LIKELY_MEMORY = Size.parse("1mb")
+
+
+def _platform(arches: set[object]) -> dict[str, str]:
+    """PBS Pro's `arch` is by default a system, such as linux, and Torque's is often a CPU's."""
+    arch, *others = arches
+    if others or not isinstance(arch, str):
+        return {}
+    found, rest = split_platform(arch)
+    return {} if rest else found
 
 
 class Request:
@@ -82,6 +92,11 @@ class Request:
         )
         if walltime := self._get("walltime", Duration):
             self._draft.spec["walltime"] = walltime.seconds
+        if arch := self._get("arch", str):
+            if found := _platform({arch}):
+                self._draft.spec |= found
+            else:
+                self._draft.keep(self._asked["arch"][0])
 
     def _chunks(self) -> Select | None:
         nodes = self._get("nodes", Nodes)
@@ -89,6 +104,9 @@ class Request:
         if not select:
             return self._get("-L", Select)
         named = {name for chunk in select.chunks for name, _ in chunk.resources}
+        if found := _platform({dict(chunk.resources).get("arch") for chunk in select.chunks}):
+            self._draft.spec |= found
+            named.remove("arch")
         if named - _COUNTED or (nodes and nodes.sharing):
             self._draft.keep(self._asked["nodes" if nodes else "select"][0])
         if "-L" in self._asked:

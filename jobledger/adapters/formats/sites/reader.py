@@ -6,7 +6,7 @@ import re
 from jobledger.adapters.formats.reading import Format, Reading, Source
 
 _XML = re.compile(r"\s*+<(?s:.*?)(?<=[<:])sitecatalog\b")
-_INDENT = re.compile(r"(?m)^( *+)(?![#%\n]|---)")
+_INDENT = re.compile(r"(?m)^( *+)(?![#%\n]|---|//|```)")
 _JOB_KEYS = {"command", "function", "jobs"}
 
 

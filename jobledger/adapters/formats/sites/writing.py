@@ -20,7 +20,7 @@ def catalog(sites: Mapping[str, Description], as_json: bool = False) -> str:
     document = {"pegasus": "5.0", "sites": [_site(name, site) for name, site in sites.items()]}
     if as_json:
         # Pegasus's escape would not be JSON.
-        return json.dumps(document, ensure_ascii=False).replace("${", r"\u0024{") + "\n"
+        return json.dumps(document).replace("${", r"\u0024{") + "\n"
     yaml, text = YAML(), io.StringIO()
     yaml.width = 1 << 30
     yaml.indent(mapping=2, sequence=4, offset=2)

@@ -12,9 +12,11 @@ from jobledger.adapters.formats.scripts.start_time import sbatch_time
 from jobledger.adapters.formats.slurm.request import REQUESTS, Request
 from jobledger.adapters.formats.slurm.sbatch import Sbatch
 from jobledger.adapters.formats.slurm.values import parse_time_limit
+from jobledger.domain.capacity import resource_name_problem
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.spec import Array, Dependency
 from jobledger.domain.resources.lists import VariableList
+from jobledger.domain.resources.value import parse_count
 
 _TEXTS = {
     "--account": "account",
@@ -115,6 +117,8 @@ class _Reader:
                 self._dependency(value)
             case "--export":
                 self._export(option)
+            case "--licenses":
+                self._licenses(option)
             case "--nice":
                 draft.spec["priority"] = -_integer(value or _DEFAULT_NICE)
             case "--priority" if value.upper() != "TOP":
@@ -151,6 +155,21 @@ class _Reader:
                 draft.inherit("*")
             elif value is not None or name.upper() not in ("NONE", "NIL"):
                 draft.export(option, VariableList(((name, value),)))
+
+    def _licenses(self, option: Option) -> None:
+        text, amounts = self.draft.text(option), dict[str, int]()
+        # With |, any one will do, which a job cannot say here.
+        is_whole = "|" not in text and "@" not in text
+        for item in filter(None, text.split(",")) if "|" not in text else ():
+            licence, is_counted, count = item.replace("*", ":").partition(":")
+            amount = parse_count(count, "a licence's count") if is_counted else 1
+            if resource_name_problem(name := licence.partition("@")[0]):
+                is_whole = False
+            else:
+                amounts[name] = amounts.get(name, 0) + amount
+        self.draft.spec["resources"] = amounts or None
+        if not is_whole:
+            self.draft.keep(option)
 
     def _signal(self, text: str) -> None:
         found = re.fullmatch(r"(?:([RB]{1,2}):)?(?:SIG)?(\w+)(?:@([0-9]{1,5}))?", text.upper())
