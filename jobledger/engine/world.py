@@ -3,6 +3,7 @@
 import os
 from functools import cached_property
 
+from jobledger.domain.site import locations
 from jobledger.domain.site.state import Site
 from jobledger.projections import jobs, settings
 from jobledger.store import sandboxes
@@ -18,6 +19,16 @@ class LedgerWorld:
     def _sites(self) -> dict[str, Site]:
         return settings.sites(self._database)
 
+    @cached_property
+    def _storage(self) -> set[str]:
+        """Only directories: a submit asks no server, so the rest is left to the stage-out."""
+        urls = (
+            url
+            for site in self._sites.values()
+            for url in (*locations.file_servers(site, "get"), *locations.file_servers(site, "put"))
+        )
+        return set(filter(None, map(locations.local_path, urls)))
+
     def has_site(self, name: str) -> bool:
         return name in self._sites
 
@@ -32,6 +43,4 @@ class LedgerWorld:
         return self._exists[owner, name]
 
     def has_data(self, lfn: str) -> bool:
-        return any(
-            site.storage and os.path.lexists(site.storage + lfn) for site in self._sites.values()
-        )
+        return any(os.path.lexists(directory + lfn) for directory in self._storage)

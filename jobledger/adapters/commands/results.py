@@ -8,7 +8,7 @@ import click
 
 from jobledger.adapters.client import waiting
 from jobledger.adapters.client.views import JobInfo
-from jobledger.adapters.commands import data, selection, terminal
+from jobledger.adapters.commands import data, logical_files, selection, terminal
 from jobledger.adapters.commands.command import command, open_ledger
 from jobledger.adapters.commands.job_output import JobOutput
 from jobledger.adapters.commands.story import warn_stuck
@@ -85,6 +85,7 @@ def logs(job: str, attempt: int | None, follow: bool, only: Stream | None, as_js
 @_attempt_option
 @click.option("--to", type=click.Path(file_okay=False), help="Write the files in this directory.")
 @click.option("--force", is_flag=True, help="With --to, replace files that are there.")
+@click.option("--inputs", is_flag=True, help="List the LFNs that it was given instead.")
 @data.csv_option
 def outputs(
     job: str,
@@ -92,14 +93,21 @@ def outputs(
     attempt: int | None,
     to: str | None,
     force: bool,
+    inputs: bool,
     as_json: bool,
     as_csv: bool,
 ) -> None:
     """List a job's output files, print those that are named, or write them out with --to."""
+    if inputs and (names or to is not None):
+        raise click.UsageError("--inputs only lists: the files are in the site's storage")
     ledger = open_ledger()
-    files = [f for f in ledger.attempt(job, attempt).outcome.files if f.role not in _STREAMS]
+    roles = ("input",) if inputs else ("output", "result", "data")
+    files = [file for file in ledger.attempt(job, attempt).outcome.files if file.role in roles]
     kept = {file.name: file.digest for file in files if file.digest}
+    stored = {file.name: file.url for file in files if file.url}
     for name in set(names) - kept.keys():
+        if name in stored:
+            raise Refused(f"{name} is not in the ledger but in storage, at {stored[name]}")
         raise Refused(f"job {job} left no output {name!r}; it left {', '.join(kept) or 'none'}")
     if to is not None:
         paths = {name: _target(to, name, force) for name in names or kept}
@@ -107,6 +115,8 @@ def outputs(
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(path, "wb") as file:
                 file.writelines(ledger.port.read_file(kept[name]))
+        if stored and not names:
+            terminal.warn("Output data is not written here: it stays in storage, at its URL.")
     elif names and not (as_json or as_csv):
         pieces = (piece for name in names for piece in ledger.port.read_file(kept[name]))
         return JobOutput().show(("stdout", piece) for piece in pieces)
@@ -115,12 +125,22 @@ def outputs(
         for each in files:
             data.print_json({name: getattr(each, name) for name in File.__struct_fields__})
     elif not data.print_rows(files, File.__struct_fields__, False, as_csv):
-        if not files:
-            return terminal.warn(
+        if files:
+            _list(files)
+        elif inputs:
+            terminal.warn(f"No LFN is recorded as staged in for job {job}.")
+        else:
+            terminal.warn(
                 f"Job {job} declared no outputs. For what it printed: jobledger logs {job}"
             )
-        rows = [(f.name, f.size if f.size is None else format_size(f.size), f.note) for f in files]
+
+
+def _list(files: list[File]) -> None:
+    own = [file for file in files if file.role not in logical_files.ROLES]
+    if own:
+        rows = [(f.name, f.size if f.size is None else format_size(f.size), f.note) for f in own]
         terminal.table(("name", "size", "note"), rows)
+    logical_files.show(files, after_gap=bool(own))
 
 
 def _target(directory: str, name: str, force: bool) -> str:

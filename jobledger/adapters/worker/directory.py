@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from jobledger.adapters.executors.local import processes
+from jobledger.adapters.executors.local import processes, scratch
 
 
 def token(ledger: str, worker: str) -> str:
@@ -25,7 +25,7 @@ def occupy(home: str, token: str) -> Iterator[str]:
         try:
             yield directory
         finally:
-            shutil.rmtree(directory, ignore_errors=True)
+            _remove(directory)
 
 
 def dead_workers(home: str, ledger: str) -> Iterator[str]:
@@ -39,9 +39,14 @@ def dead_workers(home: str, ledger: str) -> Iterator[str]:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 processes.sweep(f"{name}/")
                 yield name.removeprefix(token(ledger, ""))
-                shutil.rmtree(f"{root}/{name}", ignore_errors=True)
+                _remove(f"{root}/{name}")
         except (BlockingIOError, FileNotFoundError):
             continue
+
+
+def _remove(directory: str) -> None:
+    scratch.remove_all(directory)
+    shutil.rmtree(directory, ignore_errors=True)
 
 
 def _root(home: str) -> str:

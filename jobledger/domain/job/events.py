@@ -41,15 +41,18 @@ class Problem(Struct, frozen=True):
 
 
 class File(Struct, frozen=True, omit_defaults=True):
-    """A file that an attempt left: a stream's text, a declared output, or a large result."""
+    """A stream's text, a declared output, a large result, or an LFN that was stored or read."""
 
-    role: Literal["stdout", "stderr", "output", "result", "data"]
+    role: Literal["stdout", "stderr", "output", "result", "data", "input"]
     name: str
     #: None for a declared output that the job did not make.
     size: int | None = None
     #: The SHA-256 of its content. Without it, the ledger does not have the file: see `note`.
     digest: str | None = None
     note: str | None = None
+    #: Of a file in a site's storage, which the ledger does not have: its checksum, and where it is.
+    sha256: str | None = None
+    url: str | None = None
 
 
 class Outcome(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -239,6 +242,16 @@ class Cancelled(Event, frozen=True):
 class Rerun(Event, frozen=True):
     TYPE = "job.rerun"
     reason: str | None = None
+
+
+class Excused(Event, frozen=True):
+    """Attempts failed through a quarantined or banned place's fault, and cost no retry."""
+
+    TYPE = "job.excused"
+    #: Each place that the job has been excused for, as `SITE` or `SITE/NODE`; the last is new.
+    places: tuple[str, ...]
+    #: The cause of each such failure.
+    causes: tuple[Cause, ...]
 
 
 class ReportRefused(Event, frozen=True):

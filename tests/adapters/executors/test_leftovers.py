@@ -1,13 +1,11 @@
 """Nothing of one job is taken for another's."""
 
 import os
-import shutil
 from pathlib import Path
 
 import pytest
 
 from jobledger import read_file
-from jobledger.adapters.executors.local import collection
 
 TASKS = """
 import os, signal, threading, time
@@ -110,14 +108,6 @@ def test_elements_that_share_a_file_each_keep_their_output(ledger, header):
     ledger.work(until_idle=True, slots=2)
     assert [ledger.logs(f"{job.id}[{n}]") for n in (1, 2)] == [b"1\n1\n", b"2\n2\n"]
     assert set(Path("all").read_text().split()) == {"1", "2"}
-
-
-def test_output_data_never_replaces_what_another_job_stored_meanwhile(monkeypatch):
-    Path("mine").write_text("mine")
-    target, copy = Path("storage/data"), shutil.copy
-    monkeypatch.setattr(shutil, "copy", lambda *ends: (copy(*ends), target.write_text("theirs")))
-    assert not collection._copy_if_new("mine", str(target))
-    assert (target.read_text(), os.listdir("storage")) == ("theirs", ["data"])
 
 
 def test_a_stream_can_be_sent_to_a_standard_one(ledger, run):

@@ -4,20 +4,26 @@ from msgspec import Struct
 
 from jobledger.adapters.executors.local import wire
 from jobledger.adapters.executors.local.runner_process import Profile
-from jobledger.domain.job.events import Cause
+from jobledger.adapters.executors.local.scratch import Scratch
+from jobledger.domain.job.events import Cause, File
+from jobledger.domain.site.state import Site
 from jobledger.engine.messages import Order, Stream
 
 
 class Attempt(Struct, eq=False):
     order: Order
     claimed_at: int
-    #: The site's storage directory.
-    storage: str | None
+    #: As it stood when the attempt was claimed.
+    site: Site
     #: These two are set once it is ready to run.
     task: wire.Task | None = None
     profile: Profile | None = None
     is_staging: bool = False
-    scratch: str | None = None
+    #: Tells the thread that stages it to give up.
+    is_abandoned: bool = False
+    scratch: Scratch | None = None
+    #: The LFNs that were staged in.
+    inputs: tuple[File, ...] = ()
 
     began: wire.Began | None = None
     runner_prefix: str = ""

@@ -1,17 +1,14 @@
 """Keeping what an attempt left: its output, its declared files and its data."""
 
-import glob
 import hashlib
 import os
-import shutil
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import IO, Any
 
-from jobledger.adapters.executors.local import wire
+from jobledger.adapters.executors.local import products, wire
 from jobledger.adapters.executors.local.attempt import Attempt
-from jobledger.adapters.executors.local.staging import in_storage
+from jobledger.adapters.storage import moves
 from jobledger.domain import sanity
 from jobledger.domain.errors import Refused
 from jobledger.domain.job.events import File
@@ -25,6 +22,7 @@ LARGEST = 1 << 30
 MOST_OUTPUTS = 1000
 #: Live output goes in pieces of this size, up to this much of each stream.
 _PIECE, _MOST_LIVE = 1 << 20, 64 << 20
+_OUTSIDE = "leads out of the job's directory"
 
 #: Stores a file from where it stands, and gives its digest and size.
 Store = Callable[[IO[bytes]], tuple[str, int]]
@@ -57,51 +55,26 @@ def collect(attempt: Attempt, store: Store) -> tuple[File, ...]:
     return tuple(files)
 
 
-def publish(attempt: Attempt) -> tuple[File, ...]:
+def publish(attempt: Attempt, is_wanted: Callable[[], bool]) -> tuple[File, ...]:
     """Copy a successful job's output data to the site's storage: all of it, or none."""
-    with ExitStack() as undo:
-        files = tuple(_publish_each(attempt, undo))
-        undo.pop_all()
-    return files
-
-
-def _publish_each(attempt: Attempt, undo: ExitStack) -> Iterator[File]:
     spec, job, owner = attempt.order.spec, attempt.order.job, attempt.order.owner
+    root, sources, unmade = _directory(attempt), {}, []
     for entry in sanity.lfns(spec.output_data):
-        is_lfn = entry.startswith("/")
-        names = _matches(attempt, glob.escape(os.path.basename(entry)) if is_lfn else entry)
+        if entry.startswith("/"):
+            directory, _, last = entry.rstrip("/").rpartition("/")
+            names = products.named(root, last) if last else []
+        else:
+            directory = f"/{spec.vo or 'local'}/user/{owner[0]}/{owner}/{job}"
+            names = products.matching(root, entry)
         if not names:
-            yield File("data", entry, note="the job did not make it")
+            unmade.append(File("data", entry, note="the job did not make it"))
         for name in names:
             if _shown(name) != name:
                 raise Refused(f"the name of {_shown(name)} is not valid Unicode: rename it")
-            lfn = entry if is_lfn else f"/{spec.vo or 'local'}/user/{owner[0]}/{owner}/{job}/{name}"
-            target = in_storage(attempt.storage, lfn)
-            if not _copy_if_new(os.path.join(_directory(attempt), name), target):
-                raise Refused(f"the output {lfn} already exists in storage")
-            undo.callback(os.unlink, target)
-            yield File("data", lfn, _size(target), note=f"stored as {target}")
-
-
-def _copy_if_new(source: str, target: str) -> bool:
-    """Of jobs that race for one name, one stores its whole file and the others nothing."""
-    if os.path.lexists(target):
-        return False
-    os.makedirs(directory := os.path.dirname(target), exist_ok=True)
-    descriptor, partial = tempfile.mkstemp(".partial", dir=directory)
-    os.close(descriptor)
-    try:
-        shutil.copy(source, partial)
-        try:
-            os.link(partial, target)
-        except OSError:
-            if os.path.lexists(target):
-                return False
-            os.rename(partial, target)  # This file system has no hard links.
-        return True
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(partial)
+            if products.leads_outside(root, name):
+                raise Refused(f"{name} {_OUTSIDE}: copy it there instead")
+            sources[f"{directory}/{name}"] = os.path.join(root, name)
+    return (*moves.stage_out(attempt.site, sources, is_wanted), *unmade)
 
 
 def live(attempt: Attempt) -> Iterator[Piece]:
@@ -121,7 +94,7 @@ def clean_up(attempt: Attempt, has_output: bool) -> None:
             with suppress(FileNotFoundError):
                 os.unlink(wire.output_path(attempt.runner_prefix, attempt.began.generation, name))
     if attempt.scratch:
-        shutil.rmtree(attempt.scratch, ignore_errors=True)
+        attempt.scratch.remove()
 
 
 def _streams(attempt: Attempt) -> list[tuple[Any, wire.Tap]]:
@@ -133,33 +106,25 @@ def _streams(attempt: Attempt) -> list[tuple[Any, wire.Tap]]:
 
 
 def _declared(attempt: Attempt, store: Store) -> Iterator[File]:
+    root = _directory(attempt)
     seen: set[str] = set()
     for pattern in attempt.order.spec.outputs:
-        names = _matches(attempt, pattern)
+        names = products.matching(root, pattern)
         if not names:
             yield File("output", pattern, note="the job did not make it")
         for name in sorted(set(names) - seen):
             seen.add(name)
-            path = os.path.join(_directory(attempt), name)
+            path = os.path.join(root, name)
             shown = _shown(name)
             if len(seen) > MOST_OUTPUTS:
                 yield File("output", pattern, note=f"only the first {MOST_OUTPUTS} files are kept")
                 return
-            if _size(path) > LARGEST:
+            if products.leads_outside(root, name):
+                yield File("output", shown, note=f"not kept, as it {_OUTSIDE}")
+            elif _size(path) > LARGEST:
                 yield File("output", shown, _size(path), note=f"over {format_size(LARGEST)}")
             else:
                 yield _keep("output", shown, path, 0, store)
-
-
-def _matches(attempt: Attempt, pattern: str) -> list[str]:
-    """The regular files that a name or a glob stands for. A directory stands for all in it."""
-    root = _directory(attempt)
-    exists = os.path.lexists(os.path.join(root, pattern))
-    found = []
-    for name in [pattern] if exists else sorted(glob.glob(pattern, root_dir=root, recursive=True)):
-        below = f"{glob.escape(name)}/**"
-        found += [name, *glob.glob(below, root_dir=root, recursive=True, include_hidden=True)]
-    return [os.path.normpath(name) for name in found if os.path.isfile(os.path.join(root, name))]
 
 
 def _shown(name: str) -> str:

@@ -34,6 +34,8 @@ def conclude(
     if attempt.peak_memory > (outcome.peak_memory or 0):
         outcome = replace(outcome, peak_memory=attempt.peak_memory)
     started_at = ledger_time(began.at) if began else None
+    if attempt.inputs:
+        outcome = replace(outcome, files=attempt.inputs + outcome.files)
     report = End(*attempt.id, ledger_time(ended.at), started_at, outcome, cause, message)
 
     attempt.owns_runner_files = ended.has_output
@@ -56,14 +58,19 @@ def conclude(
         def then(future: Future[End]) -> None:
             deliver(attempt, future.result(), [])
 
-        transfers.start(lambda port: _upload(port, attempt, report, ended.has_output), then)
+        def upload(port: Port) -> End:
+            return _upload(port, attempt, report, ended.has_output, transfers.is_open)
+
+        transfers.start(upload, then, uses_storage=bool(spec.output_data))
 
 
-def _upload(port: Port, attempt: Attempt, report: End, has_output: bool) -> End:
+def _upload(
+    port: Port, attempt: Attempt, report: End, has_output: bool, is_wanted: Callable[[], bool]
+) -> End:
     report = _with(report, collection.collect(attempt, port.put_file))
-    if report.cause is None:
+    if report.cause is None and attempt.order.spec.output_data:
         try:
-            report = _with(report, collection.publish(attempt))
+            report = _with(report, collection.publish(attempt, is_wanted))
         except FILE_ERRORS as error:
             report = replace(
                 report, cause=Cause.STAGING, message=f"cannot store its output: {error}"

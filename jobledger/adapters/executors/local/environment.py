@@ -4,7 +4,9 @@ import os
 from collections.abc import Callable
 
 from jobledger.adapters.client.context import environment
-from jobledger.domain.ledger import RECORDED_VARIABLES, Context, is_ledger_credential
+from jobledger.domain.errors import Refused
+from jobledger.domain.ledger import RECORDED_VARIABLES, is_ledger_credential
+from jobledger.domain.site.state import Site
 from jobledger.engine.messages import Order
 
 #: All that another owner's job gets of the worker's variables, since any other could be secret.
@@ -23,19 +25,32 @@ def of_worker(is_own_job: bool) -> dict[str, str]:
     }
 
 
-def of_job(
-    order: Order, context: Context, user: str, secret: Callable[[str], str]
-) -> dict[str, str]:
-    """Later sources win: the worker, the submitter, the spec, and the spec's secrets."""
+def of_job(order: Order, site: Site, user: str, secret: Callable[[str], str]) -> dict[str, str]:
+    """Later sources win: the worker, the submitter, the site, the spec, and the spec's secrets."""
     env = {
         name: value
         for name, value in of_worker(order.owner == user).items()
         if name == "PATH" or name not in RECORDED_VARIABLES
     }
-    env |= of_submitter(order, context) | (order.spec.env or {})
+    env |= given(order, site) | (order.spec.env or {})
     return env | {name: secret(name) for name in order.spec.secrets}
 
 
-def of_submitter(order: Order, context: Context) -> dict[str, str]:
+def given(order: Order, site: Site) -> dict[str, str]:
+    """The submitter's variables and the site's. One that the job asked for by name is its own."""
     inherited = (order.environment or {}).items()
-    return context.env | {k: v for k, v in inherited if not k.startswith(_SCHEDULERS)}
+    env = order.context.env | {k: v for k, v in inherited if not k.startswith(_SCHEDULERS)}
+    by_name = {name: env[name] for name in order.spec.inherit_env if name in env}
+    return env | _of_site(site) | by_name
+
+
+def _of_site(site: Site) -> dict[str, str]:
+    env = {
+        name: str(value).lower() if isinstance(value, bool) else str(value)
+        for name, value in site.description.profiles.get("env", {}).items()
+        if not is_ledger_credential(name)
+    }
+    for name, value in env.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise Refused(f"site {site.name} has an env profile {name!r}, which cannot be set")
+    return env

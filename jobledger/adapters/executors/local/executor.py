@@ -16,6 +16,7 @@ from jobledger.adapters.executors.local.lane import Lane
 from jobledger.adapters.executors.local.pool import Pool
 from jobledger.adapters.executors.local.preparation import Preparation
 from jobledger.adapters.executors.local.transfers import Transfers
+from jobledger.adapters.storage import moves
 from jobledger.domain.job.events import NO_OUTCOME, Cause
 from jobledger.domain.job.reports import End, Return, Start
 from jobledger.domain.matching import Room
@@ -69,7 +70,7 @@ class LocalExecutor:
         with self._lock:
             now = time.monotonic_ns()
             for shape, group in groupby(orders, lambda order: order.shape):
-                self._place(shape, [Attempt(order, now, site.storage) for order in group])
+                self._place(shape, [Attempt(order, now, site) for order in group])
             for lane in self._lanes:
                 self._feed(lane)
 
@@ -169,6 +170,8 @@ class LocalExecutor:
         try:
             if staged is not None:
                 staged.result()
+            if attempt.order.spec.output_data:
+                moves.check_can_store(attempt.site)
             self._preparation.prepare(attempt, lane.gpus)
         except endings.FILE_ERRORS as error:
             lane.waiting.remove(attempt)
@@ -178,14 +181,12 @@ class LocalExecutor:
         first = lane.waiting[0] if lane.waiting else None
         if first is not None and first.task is None and not first.is_staging:
             first.is_staging = True
-            name = first.order.job.replace("[", "_").removesuffix("]")
-            scratch = first.scratch = (
-                f"{self._workplace.directory}/job-{name}.{first.order.attempt}"
+            first.scratch = staging.choose_scratch(first, self._workplace.directory)
+            self._transfers.start(
+                partial(staging.stage, attempt=first, is_open=self._transfers.is_open),
+                partial(self._prepare, first, lane),
+                uses_storage=bool(staging.input_lfns(first.order.spec)),
             )
-            stage = partial(
-                staging.stage, order=first.order, scratch=scratch, storage=first.storage
-            )
-            self._transfers.start(stage, partial(self._prepare, first, lane))
         try:
             lane.feed()
         except (OSError, ValueError) as error:
@@ -235,6 +236,7 @@ class LocalExecutor:
             self._abandon(attempt)
 
     def _abandon(self, attempt: Attempt) -> None:
+        attempt.is_abandoned = True
         if not attempt.is_staging:
             collection.clean_up(attempt, has_output=False)
 

@@ -17,12 +17,13 @@ class Setting(Struct, frozen=True):
     #: Where the job was submitted from.
     submit_host: str
     submit_directory: str
-    #: The submitter's variables that the log keeps, and those that `spec.inherit_env` asked for.
+    #: The submitter's variables that the log keeps or `spec.inherit_env` names, and the site's.
     submit_env: dict[str, str]
     #: A private directory that lasts as long as the attempt. It holds the file `script`, if any.
     scratch: str
     #: The indices of the GPUs that the attempt was given.
     gpus: tuple[str, ...]
+    site: str = "local"
 
 
 class Invocation(Struct, frozen=True):

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from itertools import count
 
-from jobledger.adapters.executors.local import processes
+from jobledger.adapters.executors.local import processes, scratch
 from jobledger.adapters.executors.local.runner_process import Profile, RunnerProcess
 
 
@@ -14,10 +14,12 @@ class Pool:
         self._directory, self._token, self._size = directory, token, size
         self._idle: list[RunnerProcess] = []
         self._numbers = count(1)
-        # If the worker is killed, its end of the pipe closes, and the guardian ends its jobs.
+        # If the worker is killed, its end of the pipe closes, and the guardian ends its jobs and
+        # removes their directories.
         self._guardian = subprocess.Popen(
-            ["/bin/sh", "-c", 'read done || exec "$@"', "guardian",
-             sys.executable, "-I", processes.__file__, f"{token}/"],
+            ["/bin/sh", "-c", 'read done || { "$1" -I "$2" "$3"; exec "$1" -I "$4" "$5"; }',
+             "guardian", sys.executable, processes.__file__, f"{token}/",
+             scratch.__file__, directory],
             stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL,
             env={k: v for k, v in os.environ.items() if k == "LD_LIBRARY_PATH"},
             cwd="/", start_new_session=True,

@@ -22,9 +22,15 @@ class Preparation:
         self._for_commands = Profile(tuple(environment.of_worker(is_own_job=True).items()), None)
         self._hides_gpus = bool(workplace.capacity.gpus or machine.gpus())
         self._plans: dict[object, _Plan] = {}
+        #: What the plans were made for.
+        self._site = workplace.site
 
     def prepare(self, attempt: Attempt, gpus: tuple[str, ...]) -> None:
-        """Raises `Refused` if a secret is missing."""
+        """Raises `Refused` if a secret is missing, or the site sets what no variable can be."""
+        if attempt.site is not self._site:
+            if attempt.site.description.profiles != self._site.description.profiles:
+                self._plans.clear()
+            self._site = attempt.site
         order = attempt.order
         spec = order.spec
         if spec.secrets or order.environment or attempt.scratch:
@@ -49,11 +55,11 @@ class Preparation:
 
     def _plan(self, attempt: Attempt, gpus: tuple[str, ...]) -> _Plan:
         order, context, workplace = attempt.order, attempt.order.context, self._workplace
-        env = environment.of_job(order, context, workplace.user, workplace.secret)
+        env = environment.of_job(order, attempt.site, workplace.user, workplace.secret)
         if self._hides_gpus:
             env["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
         if attempt.scratch and staging.starts_afresh(order.spec):
-            env["JOBLEDGER_SANDBOX"] = f"{attempt.scratch}/work"
+            env["JOBLEDGER_SANDBOX"] = f"{attempt.scratch.path}/work"
         directory = _directory(attempt, context)
         if order.spec.function is not None:
             paths = (directory, context.import_path or context.directory)
@@ -61,7 +67,8 @@ class Preparation:
             return _Plan(profile, directory, None)
         surroundings = wire.Surroundings(
             env, order.owner, context.host, context.directory,
-            environment.of_submitter(order, context), attempt.scratch, gpus,
+            environment.given(order, attempt.site),
+            attempt.scratch.path if attempt.scratch else None, gpus, attempt.site.name,
         )  # fmt: skip
         return _Plan(self._for_commands, directory, surroundings)
 
@@ -70,4 +77,6 @@ def _directory(attempt: Attempt, context: Context) -> str:
     spec = attempt.order.spec
     if spec.chdir is not None:
         return os.path.join(context.directory, spec.chdir)
-    return f"{attempt.scratch}/work" if staging.starts_afresh(spec) else context.directory
+    if attempt.scratch and staging.starts_afresh(spec):
+        return f"{attempt.scratch.path}/work"
+    return context.directory

@@ -4,11 +4,15 @@ import os
 import shutil
 import tarfile
 import tempfile
+from collections.abc import Callable
 
+from jobledger.adapters.executors.local.attempt import Attempt
+from jobledger.adapters.executors.local.scratch import Scratch
+from jobledger.adapters.storage import moves
 from jobledger.domain import sanity
 from jobledger.domain.errors import Refused
 from jobledger.domain.job.spec import Spec
-from jobledger.engine.messages import Order
+from jobledger.domain.site import locations
 from jobledger.engine.port import Port
 
 
@@ -20,11 +24,20 @@ def is_needed(spec: Spec) -> bool:
     return spec.script is not None or starts_afresh(spec)
 
 
-def stage(port: Port, order: Order, scratch: str, storage: str | None) -> None:
-    """Fill `scratch` with the file `script`, and the input files in the directory `work`."""
-    spec, work = order.spec, f"{scratch}/work"
-    shutil.rmtree(scratch, ignore_errors=True)
-    os.makedirs(work, 0o700)
+def input_lfns(spec: Spec) -> list[str]:
+    entries = [*spec.input_data, *filter(sanity.is_lfn, spec.input_sandbox)]
+    return list(dict.fromkeys(sanity.lfns(entries)))
+
+
+def choose_scratch(attempt: Attempt, worker_directory: str) -> Scratch:
+    under = locations.scratch(attempt.site) if starts_afresh(attempt.order.spec) else None
+    return Scratch.choose(worker_directory, *attempt.id, under)
+
+
+def stage(port: Port, attempt: Attempt, is_open: Callable[[], bool]) -> None:
+    """Fill its scratch with the file `script`, and the input files in the directory `work`."""
+    order, spec, scratch = attempt.order, attempt.order.spec, _make_scratch(attempt)
+    os.mkdir(work := f"{scratch}/work", 0o700)
     if spec.script and spec.script.digest:
         with open(f"{scratch}/script", "wb") as script:
             script.writelines(port.read_file(spec.script.digest))
@@ -36,13 +49,33 @@ def stage(port: Port, order: Order, scratch: str, storage: str | None) -> None:
             archive.seek(0)
             with tarfile.open(fileobj=archive) as tar:
                 _unpack(tar, work)
-    for lfn in sanity.lfns([*spec.input_data, *filter(sanity.is_lfn, spec.input_sandbox)]):
-        source = in_storage(storage, lfn)
-        if not os.path.isfile(source):
-            raise Refused(f"the input {lfn} is not in the site's storage, {storage}")
-        if os.path.lexists(target := f"{work}/{os.path.basename(lfn)}"):
-            raise Refused(f"two inputs have the name {os.path.basename(lfn)}")
-        shutil.copy(source, target)
+    targets: dict[str, str] = {}
+    taken = set(os.listdir(work))
+    for lfn in input_lfns(spec):
+        if (name := os.path.basename(lfn)) in taken:
+            raise Refused(f"two inputs have the name {name}")
+        taken.add(name)
+        targets[lfn] = f"{work}/{name}"
+    if targets:
+        attempt.inputs = moves.stage_in(
+            attempt.site, targets, lambda: is_open() and not attempt.is_abandoned
+        )
+
+
+def _make_scratch(attempt: Attempt) -> str:
+    scratch, site = attempt.scratch, attempt.site
+    assert scratch is not None
+    try:
+        scratch.make()
+    except (OSError, ValueError) as error:
+        if scratch.link is None:
+            raise
+        raise Refused(
+            f"cannot use {locations.scratch(site)}, the scratch directory of site {site.name}, on "
+            f"{os.uname().nodename}: {getattr(error, 'strerror', error)}. Let the worker's user "
+            "write there, or give the site another"
+        ) from None
+    return scratch.path
 
 
 def _unpack(tar: tarfile.TarFile, work: str) -> None:
@@ -56,12 +89,3 @@ def _unpack(tar: tarfile.TarFile, work: str) -> None:
             with open(target, "wb") as file:
                 shutil.copyfileobj(content, file)
             os.chmod(target, 0o755 if member.mode & 0o100 else 0o644)
-
-
-def in_storage(storage: str | None, lfn: str) -> str:
-    """Checked here too, since the sanity checks can be switched off."""
-    if storage is None:
-        raise Refused(f"the site has no storage for {lfn}: set one with `site set --storage`")
-    if not lfn.startswith("/") or ".." in lfn.split("/"):
-        raise Refused(f"{lfn} is not a path inside the site's storage")
-    return storage + lfn

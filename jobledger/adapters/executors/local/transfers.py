@@ -17,18 +17,29 @@ class Transfers:
     def __init__(self, open_port: Callable[[], Port], wake: Callable[[], None]) -> None:
         self._open_port, self._wake = open_port, wake
         self._threads = ThreadPoolExecutor(2, "jobledger-transfer")
+        # A slow file server must not hold up the jobs that need none.
+        self._storage_threads = ThreadPoolExecutor(4, "jobledger-storage")
         self._ports: queue.SimpleQueue[Port] = queue.SimpleQueue()
         self._finished: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         self._closing = threading.Event()
 
-    def start(self, work: Callable[[Port], T], then: Callable[[Future[T]], None]) -> None:
+    def is_open(self) -> bool:
+        return not self._closing.is_set()
+
+    def start(
+        self,
+        work: Callable[[Port], T],
+        then: Callable[[Future[T]], None],
+        uses_storage: bool = False,
+    ) -> None:
         """`work` is repeated until the ledger can be reached. `deliver` calls `then`."""
 
         def done(future: Future[T]) -> None:
             self._finished.put(lambda: then(future))
             self._wake()
 
-        self._threads.submit(self._persist, work).add_done_callback(done)
+        threads = self._storage_threads if uses_storage else self._threads
+        threads.submit(self._persist, work).add_done_callback(done)
 
     def deliver(self) -> None:
         while not self._finished.empty():
@@ -37,6 +48,7 @@ class Transfers:
     def close(self) -> None:
         self._closing.set()
         self._threads.shutdown(cancel_futures=True)
+        self._storage_threads.shutdown(cancel_futures=True)
         while not self._ports.empty():
             self._ports.get().close()
 

@@ -22,6 +22,7 @@ class Surroundings(Struct, frozen=True):
     submit_env: dict[str, str]
     scratch: str | None
     gpus: tuple[str, ...]
+    site: str
 
 
 class Task(Struct, frozen=True, array_like=True, gc=False):

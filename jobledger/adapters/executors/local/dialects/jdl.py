@@ -24,7 +24,8 @@ _FIRST_WORD = re.compile(r'"([^"]*)"|[^\s;|&<>]*')
 def jdl_invocation(setting: Setting) -> Invocation:
     spec, id = setting.spec, job_id(setting.number, setting.element)
     directory = start_directory(setting, sandbox_directory(setting), spec.chdir)
-    env = {"JOBID": id, "DIRACJOBID": id, "DIRACSITE": "local", "DIRAC_PROCESSORS": str(spec.cpus)}
+    env = {"JOBID": id, "DIRACJOBID": id, "DIRACSITE": setting.site}
+    env["DIRAC_PROCESSORS"] = str(spec.cpus)
     known = variables(setting) | env
     first, *rest = (word.replace("%j", id) for word in spec.command)
     if spec.command[:2] == _SHELL and len(rest) == 2 and (word := _FIRST_WORD.match(rest[1])):

@@ -31,7 +31,7 @@ def sandbox_directory(setting: Setting) -> str:
 def start_directory(setting: Setting, default: str, chdir: str | None) -> str:
     if chdir:
         directory = os.path.normpath(os.path.join(setting.submit_directory, chdir))
-    elif setting.spec.fresh_directory or setting.spec.input_sandbox:
+    elif setting.spec.fresh_directory or setting.spec.input_sandbox or setting.spec.input_data:
         directory = sandbox_directory(setting)
     else:
         directory = default

@@ -141,7 +141,7 @@ def _invocation(task: wire.Task, around: wire.Surroundings) -> Invocation:
 
         setting = Setting(
             spec, *split_id(task.job), task.attempt, around.owner, around.submit_host,
-            around.submit_directory, around.submit_env, around.scratch, around.gpus,
+            around.submit_directory, around.submit_env, around.scratch, around.gpus, around.site,
         )  # fmt: skip
         return dialects.invocation(setting)
     return launch.plain_invocation(task)
