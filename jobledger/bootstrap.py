@@ -37,7 +37,7 @@ class Installation:
     def engine(self, set_up: bool = True) -> Engine:
         """The private server is given a ledger at once, unless one is to be restored."""
         database = Database(self.url(), self.server.start if self.server else None)
-        name = "jobledger" if self.server else database.name()
+        name = (lambda: "jobledger") if self.server else database.name
         storage = os.path.join(self.home, "storage")
         here = Surroundings(
             name, identity()[0], machine.capacity, storage, machine.description, _checks

@@ -22,7 +22,7 @@ COMMANDS = {
         "wait": ("results", "Wait until jobs have ended."),
         "logs": ("results", "Show what a job printed."),
         "outputs": ("results", "List or fetch a job's output files."),
-        "inspect": ("inspect", "Show what a job file means."),
+        "inspect": ("inspect", "Show what a job, site or experiment file means."),
     },
     "Ask": {
         "list": ("listing", "List jobs."),
@@ -41,8 +41,9 @@ COMMANDS = {
         "restore": ("transfer", "Fill an empty database from an export."),
     },
     "Manage": {
-        "site": ("site", "See sites, and choose whose jobs they run."),
-        "policy": ("policy", "See or change the sanity and retry settings."),
+        "site": ("site", "Add, see, drain and export the sites where jobs run."),
+        "limit": ("limit", "Limit what users, groups and projects may run or queue."),
+        "policy": ("policy", "See or change the settings for sanity, retries and shares."),
         "sandbox": ("sandbox", "Store input files for jobs to share."),
         "db": ("db", "See, stop or connect to the database."),
         "schema": ("inspect", "Print the JSON Schema of native job files."),

@@ -11,6 +11,7 @@ from typing import Any
 
 from msgspec import inspect
 
+from jobledger.domain.capacity import BUILT_IN
 from jobledger.domain.event import Fact, Recorded
 from jobledger.domain.imports import IMPORT_PREFIX
 from jobledger.domain.ledger import CONTEXT_PREFIX, LEDGER_STREAM
@@ -18,6 +19,7 @@ from jobledger.domain.policy.events import POLICY_STREAM
 from jobledger.domain.policy.state import Policy
 from jobledger.domain.resources.obfuscation import Obfuscation
 from jobledger.domain.sanity import CHECKS
+from jobledger.domain.site.description import Description
 from jobledger.domain.site.events import SITE_PREFIX
 from jobledger.domain.site.state import EVERYONE, LOCAL
 from jobledger.domain.worker import WORKER_PREFIX
@@ -28,30 +30,41 @@ _KEPT = {
     "ArrayEnded": "succeeded failed cancelled",
     "AttemptFailed": "retry_at",
     "Dependency": "job",
+    "Description": "cpus memory gpus walltime",
+    "Evidence": "job attempt failed_at seconds exit_code",
     "File": "size",
     "ImportFinished": "records rejected periods",
     "Node": "cpus memory gpus",
     "Outcome": "exit_code signal cpu_seconds peak_memory",
     "Policy": """max_lfns max_sandbox_size retries infrastructure_retries backoff backoff_factor
-                 backoff_max stall_after lost_after""",
+                 backoff_max stall_after lost_after backfill ageing half_life quarantine_jobs
+                 quarantine_owners quick_failure probe_after""",
+    "Quarantined": "probe_at more",
     "Resources": "cpus memory gpus",
+    "Role": "replicas cpus memory gpus",
+    "Rule": "amount soft",
     "Script": "torque cpus nodes tasks cpus_per_task",
     "Sighting": "submitted_at polled cpus memory gpus walltime is_order is_undated turn",
     "Spec": """cpus memory gpus walltime singleton priority start_after hold retries never_twice
                fresh_directory""",
     "Stalled": "last_heard_at",
     "Submitted": "key_index",
+    "Volume": "read_only",
     "WorkerJoined": "only",
 }
 #: Fields that name a stream or a source record, and must still name it afterwards.
 _REFERENCES = {"Matched.worker", "Retracted.sources", "SiteRetracted.sources"}
 #: An alias here would name a file that the new ledger does not have.
 _DROPPED = {"File.digest", "Script.digest"}
+#: These hold JSON, which an alias is not.
+_DROPPED |= {f"{each}.extensions" for each in ("Description", "Directory", "FileServer", "Grid")}
 #: Jobledger's own words, which tell nothing of a site.
-_WORDS = {"", EVERYONE, LOCAL, *CHECKS}
+_WORDS = {"", EVERYONE, LOCAL, "PBS_ALL", "PBS_GENERIC", *BUILT_IN, *CHECKS}
+_WORDS |= {*Description.__struct_fields__}
 
 _OWN = re.compile(rf"job-\d+(\[\d+\])?(@\d+)?|{LEDGER_STREAM}|{POLICY_STREAM}", re.ASCII)
 _SOURCE = re.compile(rf"({IMPORT_PREFIX}.*):(\d+)", re.ASCII)
+_SITE_EVENT = re.compile(rf"({SITE_PREFIX}.*)(@\d+)", re.ASCII)
 _PREFIXES = (SITE_PREFIX, WORKER_PREFIX, CONTEXT_PREFIX, IMPORT_PREFIX)
 
 _Change = Callable[[Any], Any]
@@ -81,6 +94,8 @@ class Anonymiser:
     def _reference(self, text: str) -> str:
         if _OWN.fullmatch(text):
             return text
+        if event := _SITE_EVENT.fullmatch(text):
+            return self._stream(event[1]) + event[2]
         if source := _SOURCE.fullmatch(text):
             return f"{self._stream(source[1])}:{source[2]}"
         return self._stream(text)

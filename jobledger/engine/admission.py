@@ -34,7 +34,8 @@ class Admission:
 
     def __init__(self, database: Database, checks: Mapping[str, sanity.Check]) -> None:
         self._database = database
-        self._policy, self.policy_version = settings.policy(database)
+        self._policy, limits, self.policy_version = settings.rules(database)
+        self.limits_queue = any(each.rule.kind == "max_queued" for each in limits)
         off = self._policy.checks_off
         self._chain = {name: check for name, check in checks.items() if name not in off}
         self._is_stock = self._chain.items() <= sanity.CHECKS.items()

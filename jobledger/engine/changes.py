@@ -8,7 +8,8 @@ from jobledger.domain.event import Fact
 from jobledger.domain.job import events
 from jobledger.domain.job.ids import STREAM_PREFIX, WHOLE
 from jobledger.domain.job.state import ACTIVE, WAITING, Job, evolve
-from jobledger.projections import dependencies, jobs
+from jobledger.domain.matching.shares import Consumption
+from jobledger.projections import consumption, dependencies, jobs
 from jobledger.store import environments, leases, locks, log
 from jobledger.store.database import Database
 
@@ -67,6 +68,7 @@ class Changes:
         self._done_waiting: list[str] = []
         self._disturbed: set[str] = set()
         self._spent_environments: list[int] = []
+        self._consumption = Consumption()
         self._wake = False
 
     def load(self, ids: Iterable[str]) -> None:
@@ -92,7 +94,9 @@ class Changes:
         stream = STREAM_PREFIX + id
         for fact in facts:
             fact.caused_by = caused_by or self.caused_by
-            job = evolve(job, fact)
+            previous, job = job, evolve(job, fact)
+            if previous.started_at is not None:
+                self._consumption.note(previous, job)
             self._batch.add(stream, job.version, fact)
             event = fact.data
             if isinstance(event, events.Started | events.ArrayStarted):
@@ -127,6 +131,12 @@ class Changes:
         if self._unsaved:
             jobs.save(self.database, list(self._unsaved.values()))
             self._unsaved.clear()
+        self._save_consumption()
+
+    def _save_consumption(self) -> None:
+        if self._consumption.totals:
+            consumption.add(self.database, self._consumption.totals)
+            self._consumption.totals.clear()
 
     def save_edges(self) -> None:
         if self._new_edges:
@@ -143,6 +153,7 @@ class Changes:
             return
         if len(self._unsaved) > _FEW:
             self.save_rows()
+        self._save_consumption()
         self.save_edges()
         if self._spent_environments:
             environments.drop(self.database, self._spent_environments)

@@ -5,17 +5,16 @@ from functools import partial
 
 from jobledger.domain.errors import Refused
 from jobledger.domain.event import Fact
-from jobledger.domain.job import decisions, dependencies, events
+from jobledger.domain.job import decisions, events
 from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.ids import WHOLE, split_id
 from jobledger.domain.job.spec import Spec
-from jobledger.domain.job.state import FINAL, HELD, WAITING, Job
-from jobledger.domain.ledger import inherited
+from jobledger.domain.job.state import HELD, WAITING, Job
 from jobledger.engine import consequences, entry, upkeep
 from jobledger.engine.changes import Changes, command_id, decide
 from jobledger.engine.messages import CHUNK, Change, Control
+from jobledger.engine.scheduling.limits import Gate
 from jobledger.projections import jobs, listing
-from jobledger.store import environments
 from jobledger.store.database import Database
 
 _DECISIONS: dict[str, Callable[[Job, str | None, int], list[Fact]]] = {
@@ -81,7 +80,9 @@ def _named(request: Control, ids: Sequence[str], changes: Changes) -> list[Chang
 def _apply(request: Control, ids: Sequence[str], changes: Changes) -> list[Change]:
     decision = _DECISIONS[request.action]
     specs: dict[int, Spec] = {}
+    gate = None
     if request.action == "rerun":
+        gate = Gate(changes.database, [changes.jobs[id] for id in ids if id in changes.jobs])
         firsts = entry.submissions(changes.database, {split_id(id)[0] for id in ids})
         specs = {
             n: first.spec
@@ -97,35 +98,17 @@ def _apply(request: Control, ids: Sequence[str], changes: Changes) -> list[Chang
         try:
             decisions.require_managed(job)
             facts = decision(job, request.reason, changes.now)
-            if request.action == "rerun":
-                facts += _reopen(changes, job, specs[job.number], request)
+            if gate is not None:
+                mine = request.environment if request.user == job.owner else None
+                facts = entry.reenter(
+                    changes, job, specs[job.number], request.reason, mine, gate.admit
+                )
         except Refused as refusal:
             results.append(Change(id, job.state, False, str(refusal)))
         else:
             results.append(Change(id, changes.record(job, facts).state, bool(facts)))
     consequences.settle(changes)
     return results
-
-
-def _reopen(changes: Changes, job: Job, spec: Spec, request: Control) -> list[Fact]:
-    """Give a job back what it lost when it ended, and say what it must wait for again."""
-    blocked = dependencies.block(entry.others(changes, job, spec), changes.now)
-    if blocked and isinstance(failure := blocked[0].data, events.Failed):
-        raise Refused(f"job {job.id} would fail at once, as {failure.message}")
-    changes.load([str(job.number)])
-    whole = changes.jobs[str(job.number)]
-    if whole.state in FINAL:
-        if spec.inherit_env:
-            if request.user != job.owner:
-                raise Refused(
-                    f"job {job.id} ran with {job.owner}'s environment, which is not kept: "
-                    f"only {job.owner} can run it again"
-                )
-            variables = inherited(spec.inherit_env, request.environment)
-            environments.put(changes.database, job.number, variables)
-        if job.element != WHOLE:
-            changes.record(whole, decisions.rerun(whole, request.reason, changes.now))
-    return blocked
 
 
 def _follow(request: Control, number: int, changes: Changes) -> None:

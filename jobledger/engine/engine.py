@@ -22,6 +22,7 @@ from jobledger.store import blobs, log
 from jobledger.store.database import Database
 
 if TYPE_CHECKING:
+    from jobledger.domain.policy.limits import InForce
     from jobledger.domain.policy.state import Policy
     from jobledger.domain.sanity import Check
     from jobledger.engine.imports.port import ImportsPort
@@ -36,7 +37,7 @@ class Surroundings(NamedTuple):
     """What the engine needs to know of the installation."""
 
     #: These make a new ledger's first events.
-    name: str
+    name: Callable[[], str]
     user: str
     capacity: Callable[[], Resources]
     storage: str
@@ -50,6 +51,7 @@ class Engine:
         self._surroundings = surroundings
         self._submitter: Submitter | None = None
         self._shift: tuple[str, Shift] | None = None
+        database.refold = self.rebuild
 
     def another(self) -> "Engine":
         return Engine(self._database.another(), self._surroundings)
@@ -66,7 +68,7 @@ class Engine:
             from jobledger.engine.administration import set_up
 
             name, user, capacity, storage, machine, _ = self._surroundings
-            set_up(self._database, name, user, capacity(), storage, machine())
+            set_up(self._database, name(), user, capacity(), storage, machine())
         return self._database
 
     @cached_property
@@ -153,7 +155,7 @@ class Engine:
         return stories.steps(self._database, id, cut)
 
     def why(self, id: str, cut: Cut) -> m.Explanation:
-        from jobledger.engine.why import why
+        from jobledger.engine.why.story import why
 
         return why(self._database, id, cut)
 
@@ -197,6 +199,16 @@ class Engine:
 
         set_policy(self.set_up(), settings, self._surroundings.checks())
         return self.policy()
+
+    def limits(self, cut: Cut) -> list["InForce"]:
+        from jobledger.projections import settings
+
+        return settings.rules(self._database, cut).limits
+
+    def change_limits(self, change: m.LimitChange) -> None:
+        from jobledger.engine.scheduling import limits
+
+        limits.change(self.set_up(), change)
 
     def sites(self) -> list[Site]:
         from jobledger.projections import settings

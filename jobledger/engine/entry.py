@@ -1,15 +1,18 @@
 """A job entering the queue, whether new, an array's element, or run again."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 
+from jobledger.domain.errors import Refused
+from jobledger.domain.event import Fact
 from jobledger.domain.job import decisions, dependencies
-from jobledger.domain.job.events import Submitted
-from jobledger.domain.job.ids import STREAM_PREFIX, split_id
+from jobledger.domain.job.events import Failed, Submitted
+from jobledger.domain.job.ids import STREAM_PREFIX, WHOLE, split_id
 from jobledger.domain.job.spec import Dependency, Spec
-from jobledger.domain.job.state import Job
+from jobledger.domain.job.state import FINAL, Job
+from jobledger.domain.ledger import inherited
 from jobledger.engine.changes import Changes
 from jobledger.projections import listing
-from jobledger.store import log
+from jobledger.store import environments, log
 from jobledger.store.database import Database
 
 #: Each dependency of a job, with the job that it is on, if there is one.
@@ -47,3 +50,37 @@ def enter(changes: Changes, job: Job, spec: Spec, waits_for: Others) -> Job:
     if spec.hold:
         job = changes.record(job, decisions.hold(job, None, changes.now))
     return changes.record(job, dependencies.block(waits_for, changes.now)) if waits_for else job
+
+
+def reenter(
+    changes: Changes,
+    job: Job,
+    spec: Spec,
+    reason: str | None,
+    environment: Mapping[str, str] | None,
+    admit: Callable[[Job], None] | None = None,
+) -> list[Fact]:
+    """Give a job back what it lost when it ended, and give the events that run it again.
+
+    `environment` is its owner's, if it is the owner who asks. `admit` has the last word.
+    """
+    facts = decisions.rerun(job, reason, changes.now)
+    blocked = dependencies.block(others(changes, job, spec), changes.now)
+    if blocked and isinstance(failure := blocked[0].data, Failed):
+        raise Refused(f"job {job.id} would fail at once, as {failure.message}")
+    changes.load([str(job.number)])
+    whole = changes.jobs[str(job.number)]
+    if whole.state in FINAL and spec.inherit_env and environment is None:
+        raise Refused(
+            f"job {job.id} ran with {job.owner}'s environment, which is not kept: "
+            f"only {job.owner} can run it again"
+        )
+    if admit is not None:
+        admit(job)
+    if whole.state in FINAL:
+        if spec.inherit_env:
+            variables = inherited(spec.inherit_env, environment or {})
+            environments.put(changes.database, job.number, variables)
+        if job.element != WHOLE:
+            changes.record(whole, decisions.rerun(whole, reason, changes.now))
+    return facts + blocked

@@ -83,6 +83,15 @@ class SiteChange(Struct, frozen=True, omit_defaults=True):
     reason: str | None = None
 
 
+class LimitChange(Struct, frozen=True, omit_defaults=True):
+    """Limits in PBS's syntax."""
+
+    set: tuple[str, ...] = ()
+    unset: tuple[str, ...] = ()
+    site: str | None = None
+    reason: str | None = None
+
+
 class Piece(Struct, frozen=True):
     """More of a running attempt's output, from byte `start`."""
 

@@ -13,6 +13,7 @@ from jobledger.domain.worker import WorkerJoined
 from jobledger.engine import messages as m
 
 if TYPE_CHECKING:
+    from jobledger.domain.policy.limits import InForce
     from jobledger.engine.imports.port import ImportsPort
     from jobledger.engine.past.port import PastPort
     from jobledger.engine.proof.port import ProofPort
@@ -73,6 +74,8 @@ class Port(Protocol):
 
     def policy(self) -> Policy: ...
     def set_policy(self, settings: Mapping[str, Any]) -> Policy: ...
+    def limits(self, cut: Cut) -> list["InForce"]: ...
+    def change_limits(self, change: m.LimitChange) -> None: ...
     def sites(self) -> list[Site]: ...
     def add_sites(self, wanted: dict[str, Description], user: str, update: bool) -> list[Site]:
         """All of them, or none. At first a site runs only the jobs of the user who added it."""

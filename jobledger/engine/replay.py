@@ -8,10 +8,11 @@ from itertools import islice
 from jobledger.domain.event import PRESENT, Cut, Recorded
 from jobledger.domain.job.ids import STREAM_PREFIX, job_id
 from jobledger.domain.job.state import Job, State
+from jobledger.domain.matching.shares import Consumption
 from jobledger.engine import stories
 from jobledger.engine.changes import Changes, command_id, decide
 from jobledger.engine.messages import CHUNK, Replay
-from jobledger.projections import dependencies, jobs
+from jobledger.projections import consumption, dependencies, jobs
 from jobledger.store import log
 from jobledger.store.database import Database
 
@@ -29,6 +30,7 @@ class Fold:
         self._parents: dict[int, Job] = {}
         self._events = self._position = 0
         self._states: Counter[State] = Counter()
+        self.consumption = Consumption()
 
     def __iter__(self) -> Iterator[Folded]:
         """After an error, iterating again goes on with the next stream."""
@@ -42,7 +44,10 @@ class Fold:
             if not name.startswith(STREAM_PREFIX):
                 continue
             number = name[len(STREAM_PREFIX) : name.index("[")] if name[-1] == "]" else 0
-            job = jobs.fold(stream, parents.get(int(number)))
+            parent = parents.get(int(number))
+            job = jobs.fold(stream, parent)
+            if job.attempt and job.source is None:
+                consumption.fold(self.consumption, stream, job, parent)
             if job.array_size:
                 parents = {n: p for n, p in parents.items() if job.id.startswith(p.id)}
                 parents[job.number] = job
@@ -57,7 +62,7 @@ class Fold:
 
 
 def replay(database: Database, cut: Cut) -> Replay:
-    fold = Fold(_streams(database), cut)
+    fold = Fold(_streams(database, log.head(database)), cut)
     for _ in fold:
         pass
     return fold.result()
@@ -68,7 +73,9 @@ def rebuild(database: Database) -> Replay:
 
     Each chunk is mended in a transaction of its own, so stopping at any point harms nothing.
     """
-    fold, run = Fold(_streams(database), PRESENT), partial(decide, database, command_id("rebuild"))
+    totals, head = consumption.stored(database)
+    fold = Fold(_streams(database, head), PRESENT)
+    run = partial(decide, database, command_id("rebuild"))
     # Strays go first, since one may hold the key of a real job.
     strays = [job_id(*key) for key in jobs.remove_strays(database)]
     named, differences = strays[:_MOST_NAMED], len(strays)
@@ -79,11 +86,14 @@ def rebuild(database: Database) -> Replay:
             differences += len(mended)
             named = (named + mended)[:_MOST_NAMED]
     strays = dependencies.remove_strays(database)
+    if corrections := consumption.corrections(totals, fold.consumption.totals):
+        run(lambda _: consumption.add(database, corrections))
+        strays += sorted({f"the use by {owner}" for _, _, owner in corrections})
     return fold.result((named + strays)[:_MOST_NAMED], differences + len(strays))
 
 
-def _streams(database: Database) -> Iterator[list[Recorded]]:
-    yield from log.read_streams(database, "", until=log.head(database))
+def _streams(database: Database, head: int) -> Iterator[list[Recorded]]:
+    yield from log.read_streams(database, "", until=head)
 
 
 def _edges(job: Job, stream: list[Recorded]) -> list[dependencies.Edge]:

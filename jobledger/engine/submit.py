@@ -43,7 +43,10 @@ class Submitter:
         if submission.key is not None and not 0 < len(submission.key) <= _MAX_KEY:
             raise BadInput(f"a key must have from 1 to {_MAX_KEY} characters")
         if submission.dry_run:
-            checked = Admission(self._database, self._checks).check(submission, "")
+            admission = Admission(self._database, self._checks)
+            checked = list(admission.check(submission, ""))
+            if admission.limits_queue:
+                _hold_to_limits(self._database, checked, self._database.now())
             return first_events(checked, "", self._database.now())[1]
         while True:
             try:
@@ -59,7 +62,8 @@ class Submitter:
     def _store(self, submission: Submission) -> list[Job]:
         database, admission = self._database, self._admission
         context, caused_by = self._record_context(submission.context), command_id("submit")
-        if submission.key is None and not any(map(_involves_others, submission.specs)):
+        is_plain = submission.key is None and not admission.limits_queue
+        if is_plain and not any(map(_involves_others, submission.specs)):
             return locks.patiently(database, lambda: self._append(submission, context, caused_by))
         checked = list(admission.check(submission, context))
         stored, unsettled = decide(
@@ -120,6 +124,8 @@ class Submitter:
         """Store jobs whose fate depends on others, or on what was stored under their key."""
         earlier = _under_key(changes, checked, submission)
         new = [each for each, job in zip(checked, earlier, strict=True) if job is None]
+        if self._admission.limits_queue:
+            _hold_to_limits(changes.database, new, changes.now)
         sandboxes.mark_assigned(
             changes.database,
             {(str(c.submitted.owner), name) for c in new if not c.problems for name in c.sandboxes},
@@ -144,6 +150,15 @@ def _involves_others(spec: Spec) -> bool:
         spec.after or spec.array or spec.hold or spec.singleton
         or spec.inherit_env or spec.input_sandbox
     )  # fmt: skip
+
+
+def _hold_to_limits(database: Database, checked: Iterable[Checked], now: int) -> None:
+    from jobledger.engine.scheduling.limits import Gate
+
+    entering = [job for job in first_events(checked, "", now)[1] if job.state is not FAILED]
+    gate = Gate(database, entering)
+    for job in entering:
+        gate.admit(job)
 
 
 def _numbered(rows: list[Job], last_job: int) -> list[Job]:

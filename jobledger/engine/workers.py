@@ -6,14 +6,18 @@ from functools import lru_cache, partial
 
 from jobledger.domain.event import Fact
 from jobledger.domain.job import decisions
+from jobledger.domain.job.reports import End
 from jobledger.domain.job.state import ACTIVE, Job
 from jobledger.domain.ledger import LEDGER_STREAM, LedgerCreated
 from jobledger.domain.quantities import SECOND
 from jobledger.domain.site.decisions import admit_worker
+from jobledger.domain.site.state import Site
 from jobledger.domain.worker import WORKER_PREFIX, WorkerJoined
-from jobledger.engine import claims, consequences, rescue, stories, upkeep
+from jobledger.engine import consequences, rescue, stories, upkeep
 from jobledger.engine.changes import Changes, decide
 from jobledger.engine.messages import HEARTBEAT, Membership, Sync, Synced
+from jobledger.engine.scheduling import claims
+from jobledger.engine.scheduling.quarantine import Review
 from jobledger.projections import dependencies, queue, settings
 from jobledger.store import blobs, leases, live_output, log
 from jobledger.store.database import Conflict, Database
@@ -99,15 +103,18 @@ class Shift:
         answer = Synced(now, expired=renewal is None)
         if wants_held or not self._knows_settings:
             self._knows_settings = False
-            self._policy = settings.policy(database)[0]
-            self._site = answer.site = settings.site(database, self._joined.site)
+            self._claimer = claims.Claimer(database, self._worker, self._joined)
+            answer.site = self._claimer.site
+        self._policy, site = self._claimer.policy, self._claimer.site
         if wants_held:
             held.clear()
             mine = changes.know(queue.held_by(database, [self._worker]))
             for job in mine:
                 changes.record(job, decisions.revive(job, now))
         if renewal is None or request.batch > renewal.batch:
-            self._take_reports(changes, request, held)
+            site = self._take_reports(
+                changes, request, held, bool(renewal and renewal.has_suspects)
+            )
 
         more = False
         if now >= self._next_upkeep or request.wants_pending:
@@ -120,18 +127,19 @@ class Shift:
             latest = (changes.jobs[job.id] for job in mine)
             answer.held = [(job.id, job.attempt) for job in latest if job.state in ACTIVE]
 
-        claimed: list[Job] = []
-        if request.room and renewal is not None and self._site.allows(self._joined.user):
+        claim = claims.Claim([])
+        if request.room and renewal is not None and site.allows(self._joined.user):
             changes.save_rows()
-            claimed, due_at = claims.claim(
-                changes, self._worker, self._joined, self._site, request.room
-            )
-            answer.due_at = answer.due_at or due_at
-        if request.wants_pending and not claimed:
-            answer.pending = self._is_work_pending(answer.due_at, now)
-        return answer, claimed, changes
+            claim = self._claimer.claim(changes, request.room, site)
+            answer.due_at = answer.due_at or claim.due_at
+        if request.wants_pending and not claim.jobs:
+            answer.pending = self._is_work_pending(answer.due_at, claim.is_metered, now)
+        return answer, claim.jobs, changes
 
-    def _take_reports(self, changes: Changes, request: Sync, held: dict[str, Job]) -> None:
+    def _take_reports(
+        self, changes: Changes, request: Sync, held: dict[str, Job], has_suspects: bool
+    ) -> Site:
+        """Gives the site, with any quarantine that the reports began or lifted."""
         database, jobs = self._database, changes.jobs
         if request.contents:
             blobs.put_small(database, request.contents)
@@ -142,12 +150,34 @@ class Shift:
         if request.streamed:
             live_output.drop(database, request.streamed)
         changes.load(report.job for report in request.reports if report.job not in held)
+        site, excuses = self._claimer.site, {}
+        if self._joined.only is None and (
+            has_suspects
+            or site.quarantines
+            or any(type(report) is End and report.cause for report in request.reports)
+        ):
+            present = self._claimer.present(changes.now)
+            review = Review(changes, present, site, self._joined.host)
+            review.run(self._ends(request, held | jobs))
+            site, excuses = review.site, review.excuses
+        policy, now = self._policy, changes.now
         for report in request.reports:
             if job := jobs.get(report.job) or held.get(report.job):
-                changes.record(job, decisions.report(job, report, self._policy, changes.now))
+                culprit = excuses.get(report.job) if excuses else None
+                changes.record(job, decisions.report(job, report, policy, now, culprit))
+        return site
 
-    def _is_work_pending(self, due_at: int | None, now: int) -> bool:
-        """Whether a retry, a dependency, a throttle or a dead worker could still bring work."""
+    def _ends(self, request: Sync, jobs: dict[str, Job]) -> list[tuple[Job, End]]:
+        """Those that will not be refused."""
+        return [
+            (job, report)
+            for report in request.reports
+            if isinstance(report, End) and (job := jobs.get(report.job))
+            if job.attempt == report.attempt and job.state in ACTIVE
+        ]
+
+    def _is_work_pending(self, due_at: int | None, is_metered: bool, now: int) -> bool:
+        """Whether a retry, a dependency, a limit or a dead worker could still bring work."""
         if due_at is not None and due_at - now <= max(_SOON, self._policy.backoff_max) * SECOND:
             return True
         database = self._database
@@ -160,6 +190,4 @@ class Shift:
             for lease in leases.everyone(database)
         ):
             return True
-        return dependencies.any_exist(database) or any(
-            head.needs.throttle for head in queue.heads(database)
-        )
+        return is_metered or dependencies.any_exist(database)

@@ -1,40 +1,100 @@
 """The `jobs` projection as matching and rescue read it. No query scans jobs that cannot run."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from jobledger.domain.job.state import Job
+from msgspec import Struct, json
+
+from jobledger.domain.job.state import Job, lines_for
 from jobledger.projections import jobs
 from jobledger.store.database import Database
 
-_QUEUED = """jobledger.jobs WHERE state = 'waiting'
-    AND CASE WHEN source IS NULL THEN coalesce(unmet, array_size, 0) ELSE -1 END = 0"""
-_ORDER = "ORDER BY shape, ready_at, number, element"
+#: How many of a line's shapes `heads` gives. The rest are read only if the line is open.
+FIRST_SHAPES = 4
+
+_BLOCKS = "CASE WHEN source IS NULL THEN coalesce(unmet, array_size, 0) ELSE -1 END"
+_WAITING = "jobledger.jobs WHERE state = 'waiting'"
+_QUEUED = f"{_WAITING} AND {_BLOCKS} = 0"
+_ORDER = "ORDER BY line, shape, ready_at, number, element"
 _ACTIVE = "jobledger.jobs WHERE state IN ('matched', 'running', 'stalled') AND worker IS NOT NULL"
+_LAST = (1 << 63) - 1
 
 _HEADS = f"""
 WITH RECURSIVE head AS (
-    (SELECT * FROM {_QUEUED} {_ORDER} LIMIT 1) UNION ALL
-    SELECT next.* FROM head, LATERAL (
-        SELECT * FROM {_QUEUED} AND shape > head.shape {_ORDER} LIMIT 1) next)
+    SELECT first.*, last, 1 AS nth
+    FROM (VALUES ($1::bigint, $2::bigint), ($3, $4)) span(start, last),
+    LATERAL (SELECT * FROM {_QUEUED} AND line BETWEEN start AND last {_ORDER} LIMIT 1) first
+    UNION ALL
+    SELECT next.*, last, CASE WHEN next.line = head.line THEN nth + 1 ELSE 1 END FROM head,
+    LATERAL (SELECT * FROM {_QUEUED} AND line <= last AND (line, shape) >
+             (head.line, CASE WHEN nth < {FIRST_SHAPES} THEN head.shape ELSE {_LAST} END)
+             {_ORDER} LIMIT 1) next)
 SELECT json_agg(head) FROM head
+""".encode()
+_OF_LINE = f"""
+WITH RECURSIVE head AS (
+    (SELECT * FROM {_QUEUED} AND line = $1 {_ORDER} LIMIT 1) UNION ALL
+    SELECT next.* FROM head, LATERAL (
+        SELECT * FROM {_QUEUED} AND line = $1 AND shape > head.shape {_ORDER} LIMIT 1) next)
+SELECT json_agg(head) FROM head
+""".encode()
+_OF_SHAPES = f"""
+SELECT json_agg(head) FROM unnest($2::bigint[]) wanted,
+LATERAL (SELECT * FROM {_QUEUED} AND line = $1 AND shape = wanted {_ORDER} LIMIT 1) head
 """.encode()
 _NEXT = f"""
 SELECT json_agg(job) FROM (
-    SELECT * FROM {_QUEUED} AND shape = $1 AND ready_at <= $2
-    AND (ready_at, number, element) >= ($3, $4, $5) AND ($6::bigint[] IS NULL OR number = ANY($6))
-    {_ORDER} LIMIT (SELECT $7::integer)) job
+    SELECT * FROM {_QUEUED} AND line = $1 AND shape = $2 AND ready_at <= $3
+    AND (ready_at, number, element) >= ($4, $5, $6) AND ($7::bigint[] IS NULL OR number = ANY($7))
+    {_ORDER} LIMIT (SELECT $8::integer)) job
 """.encode()
+_LOAD = f"""
+SELECT json_agg(json_build_array(job, count, running, starts))
+FROM (SELECT min(ctid) AS one, count(*), count(started_at) AS running,
+             coalesce(sum(started_at - $1), 0) AS starts FROM {_ACTIVE} GROUP BY shape, site) kinds,
+LATERAL (SELECT * FROM jobledger.jobs WHERE ctid = one OFFSET 0) job
+""".encode()
+#: One job of each line that has any waiting, whether or not they are blocked.
+_LINES = f"""
+WITH RECURSIVE lines AS (
+    (SELECT {_BLOCKS} AS blocks, * FROM {_WAITING} AND {_BLOCKS} >= 0 ORDER BY 1, line LIMIT 1)
+    UNION ALL SELECT next.* FROM lines, LATERAL (
+        SELECT {_BLOCKS} AS blocks, * FROM {_WAITING}
+        AND ({_BLOCKS}, line) > (lines.blocks, lines.line) ORDER BY 1, line LIMIT 1) next)
+"""
 
 
-def heads(database: Database, only: Sequence[int] | None = None) -> list[Job]:
-    """The first job in the queue of each shape, whether or not its time has come."""
-    if only is None:
-        return jobs.decode(database.call(_HEADS)[0])
+class Load(Struct, array_like=True):
+    """The attempts of one shape that a site's workers hold."""
+
+    job: Job
+    count: int
+    #: How many have started, and the sum of their starts.
+    running: int
+    starts: int
+
+
+def _numbers(values: Collection[int]) -> bytes:
+    return b"{%b}" % jobs.encode(list(values))[1:-1]
+
+
+def heads(database: Database, site: str) -> list[Job]:
+    """The first job of each shape, ready or not, in the lines that may want the site."""
+    spans = (b"%d" % bound for span in lines_for(site) for bound in span)
+    return jobs.decode(database.call(_HEADS, *spans)[0])
+
+
+def heads_of_line(database: Database, line: int, shapes: Collection[int] | None) -> list[Job]:
+    if shapes is None:
+        return jobs.decode(database.call(_OF_LINE, b"%d" % line)[0])
+    return jobs.decode(database.call(_OF_SHAPES, b"%d" % line, _numbers(shapes))[0])
+
+
+def heads_among(database: Database, numbers: Sequence[int]) -> list[Job]:
     query = f"""SELECT first.* FROM unnest(%s::bigint[]) wanted, LATERAL (
                     SELECT * FROM jobledger.jobs WHERE number = wanted AND state || '' = 'waiting'
                     AND unmet IS NULL AND array_size IS NULL AND source IS NULL
                     ORDER BY ready_at, element LIMIT 1) first {_ORDER}"""
-    firsts = jobs.select(database, query, [list(only)])
+    firsts = jobs.select(database, query, [list(numbers)])
     return list({job.shape: job for job in reversed(firsts)}.values())
 
 
@@ -42,15 +102,68 @@ def ready(
     database: Database, head: Job, now: int, limit: int, only: Sequence[int] | None
 ) -> list[Job]:
     """`head` and the jobs behind it whose time has come."""
-    place = (b"%d" % n for n in (head.shape, now, head.ready_at, head.number, head.element))
-    numbers = None if only is None else b"{%b}" % jobs.encode(only)[1:-1]
-    return jobs.decode(database.call(_NEXT, *place, numbers, b"%d" % limit)[0])
+    place = (head.line or 0, head.shape, now, head.ready_at, head.number, head.element)
+    numbers = None if only is None else _numbers(only)
+    return jobs.decode(database.call(_NEXT, *(b"%d" % n for n in place), numbers, b"%d" % limit)[0])
 
 
-def ahead_of(database: Database, job: Job) -> int:
-    query = f"""SELECT count(*) FROM {_QUEUED} AND shape = %s
-                AND (ready_at, number, element) < (%s, %s, %s)"""
-    return int(database.value(query, [job.shape, job.ready_at, job.number, job.element]))
+def count_before(
+    database: Database, bounds: Sequence[tuple[Job, tuple[int, int, int]]], most: int
+) -> int:
+    """How many jobs of each head's shape arrived before its bound, up to `most` in all."""
+    query = f"""SELECT count(*) FROM (SELECT FROM json_array_elements(%s::json) bound, LATERAL (
+                    SELECT FROM {_QUEUED} AND line = (bound ->> 0)::bigint
+                    AND shape = (bound ->> 1)::bigint AND (ready_at, number, element) <
+                    ((bound ->> 2)::bigint, (bound ->> 3)::bigint, (bound ->> 4)::integer)
+                    {_ORDER} LIMIT {int(most)}) each LIMIT {int(most)}) found"""
+    rows = jobs.encode([(head.line, head.shape, *bound) for head, bound in bounds])
+    return int(database.value(query, [rows.decode()]))
+
+
+def load(database: Database, now: int) -> list[Load]:
+    found = json.decode(database.call(_LOAD, b"%d" % now)[0] or b"[]", type=list[Load])
+    for each in found:
+        # Times are summed from the present, since a sum of whole ones outgrows 64 bits.
+        each.starts += now * each.running
+    return found
+
+
+def unfinished(database: Database, entities: dict[str, list[str]] | None) -> list[tuple[Job, int]]:
+    """Jobs that wait or run, as one job and a count for each kind.
+
+    Only those of these owners, groups or projects, if any are given. An array that is still being
+    filled counts whole.
+    """
+    theirs = " OR ".join(
+        f"""coalesce({{0}}."{column}", '') = ANY(%({column})s)""" for column in entities or ()
+    )
+    theirs = f"({theirs or 'true'})"
+    filling = "jobledger.jobs WHERE state = 'submitted' AND array_size IS NOT NULL"
+    query = f"""{_LINES}, each AS (
+            SELECT job.* FROM lines, LATERAL (
+                SELECT ctid AS one, number, shape, site, array_size FROM {_WAITING}
+                AND {_BLOCKS} = lines.blocks AND line = lines.line OFFSET 0) job
+            WHERE {theirs.format("lines")}
+            UNION ALL SELECT ctid, number, shape, site, array_size FROM jobledger.jobs
+            WHERE state IN ('held', 'matched', 'running', 'stalled') AND source IS NULL
+            AND {theirs.format("jobs")}),
+        kinds AS (
+            SELECT min(one) AS one, count(*) FROM each WHERE array_size IS NULL
+            AND number <> ALL(ARRAY(SELECT number FROM {filling})) GROUP BY shape, site
+            UNION ALL SELECT ctid, array_size FROM {filling})
+        SELECT json_agg(json_build_array(job, count))::text FROM kinds,
+        LATERAL (SELECT * FROM jobledger.jobs WHERE ctid = one OFFSET 0) job"""
+    return json.decode(database.value(query, entities) or "[]", type=list[tuple[Job, int]])
+
+
+def waiting_lines(database: Database) -> list[Job]:
+    """A job of each line in which one is free to start."""
+    query = f"{_LINES} SELECT json_agg(lines)::text FROM lines WHERE blocks = 0"
+    return jobs.decode(database.value(query))
+
+
+def active(database: Database) -> list[Job]:
+    return jobs.select(database, f"SELECT * FROM {_ACTIVE}")
 
 
 def held_by(database: Database, workers: Sequence[str]) -> list[Job]:
@@ -59,7 +172,3 @@ def held_by(database: Database, workers: Sequence[str]) -> list[Job]:
 
 def holders(database: Database) -> list[str]:
     return [worker for (worker,) in database.rows(f"SELECT DISTINCT worker FROM {_ACTIVE}")]
-
-
-def active_elements(database: Database, number: int) -> int:
-    return int(database.value(f"SELECT count(*) FROM {_ACTIVE} AND number = %s", [number]))

@@ -73,6 +73,8 @@ class Database:
         self._prepared: dict[bytes, bytes] = {}
         self._clock_offset = 0
         self._set_up = False
+        #: Called after a migration that leaves the projections to be folded again.
+        self.refold: Callable[[], object] | None = None
 
     def another(self) -> "Database":
         return Database(self.url, self._start)
@@ -111,11 +113,15 @@ class Database:
         self._prepared.clear()
         try:
             with self._translated():
-                self._set_up, clock = migrations.bring_up_to_date(connection)
+                self._set_up, is_stale, clock = migrations.bring_up_to_date(connection)
         except BaseException:
             self.close()
             raise
         self.set_clock(clock)
+        if is_stale and self.refold:
+            with self._translated(), migrations.refolding(connection) as is_needed:
+                if is_needed:
+                    self.refold()
         return connection
 
     @property

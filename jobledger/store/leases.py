@@ -20,6 +20,8 @@ class Renewal(NamedTuple):
 
     batch: int
     disturbed: bool
+    #: Some quick failures, of any worker, wait to be cleared by a success.
+    has_suspects: bool
 
 
 def grant(database: Database, worker: str, joined: WorkerJoined, now: int) -> None:
@@ -34,11 +36,11 @@ def renew(database: Database, worker: str, batch: int) -> Renewal | None:
         b"""UPDATE jobledger.leases lease
             SET seen_at = jobledger.clock(), batch = greatest(lease.batch, $2), disturbed = false
             FROM jobledger.leases old WHERE lease.worker = $1 AND old.worker = $1
-            RETURNING old.batch, old.disturbed""",
+            RETURNING old.batch, old.disturbed, EXISTS (SELECT FROM jobledger.suspects)""",
         worker.encode(),
         b"%d" % batch,
     )
-    return Renewal(int(row[0] or 0), row[1] == b"t") if row else None
+    return Renewal(int(row[0] or 0), row[1] == b"t", row[2] == b"t") if row else None
 
 
 def disturb(database: Database, workers: Collection[str]) -> None:

@@ -15,7 +15,7 @@ _PATIENCE = 60.0
 # The idle timeout misses a client that froze in the middle of sending or reading a statement.
 _EVICT = """
 SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
-WHERE locktype = 'advisory' AND classid = 1785684588 AND objid > 0 AND granted
+WHERE locktype = 'advisory' AND classid = 1785684588 AND objid IN (1, 2) AND granted
   AND datname = current_database() AND wait_event_type = 'Client'
   AND state_change < clock_timestamp() - interval '3 s'
 """

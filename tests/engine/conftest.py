@@ -9,14 +9,14 @@ from jobledger.domain.job.reports import End, Start
 from jobledger.domain.job.spec import Array, Dependency, Spec
 from jobledger.domain.matching import Room
 from jobledger.domain.worker import WorkerJoined
-from jobledger.engine.messages import Sync
+from jobledger.engine.messages import SiteChange, Sync
 
 
 class Puppet:
-    def __init__(self, port, cpus=8, user=None, only=None):
+    def __init__(self, port, cpus=8, user=None, only=None, site="local", node="node1"):
         self.port, self.cpus, self.batch = port, cpus, 0
         capacity = Resources(cpus, 1 << 30, 0)
-        joined = WorkerJoined("local", user or identity()[0], "node1", 1, capacity, only)
+        joined = WorkerJoined(site, user or identity()[0], node, 1, capacity, only)
         self.name = port.join(joined).worker
 
     def sync(self, *reports, **fields):
@@ -59,6 +59,18 @@ def submit(ledger):
         return ledger.submit(Spec(command=command, array=array, after=after, **fields), key=key).id
 
     return store
+
+
+@pytest.fixture
+def everyone(ledger):
+    """Site `local` runs anybody's jobs."""
+    ledger.port.set_site(SiteChange("local", allow=("*",)))
+
+
+@pytest.fixture
+def reasons(ledger):
+    """What `why` says of a job, by code."""
+    return lambda id, **past: {r.code: r.message for r in ledger.why(id, **past).reasons}
 
 
 @pytest.fixture

@@ -373,7 +373,7 @@ def a_late_report_counts_for_the_current_attempt(original):
 
 
 def the_throttle_is_ignored(original):
-    return lambda head, free, ahead, active: free.room_for(head.needs)
+    return lambda meters, job, site: []
 
 
 def afterok_is_met_by_any_end(original):
@@ -394,7 +394,7 @@ def rows_lose_their_start_time(original):
 
 PLANTED = {
     a_late_report_counts_for_the_current_attempt: "domain.job.decisions.report",
-    the_throttle_is_ignored: "domain.matching.allowance",
+    the_throttle_is_ignored: "domain.matching.meters.Meters.of",
     afterok_is_met_by_any_end: "domain.job.dependencies.is_met",
     all_failures_share_one_budget: "domain.job.decisions.retry_time",
     rows_lose_their_start_time: "projections.jobs.save",

@@ -14,7 +14,7 @@ def why(ledger):
 @pytest.mark.parametrize(
     ("fields", "code", "words"),
     [
-        ({}, "queued", "behind 0"),
+        ({}, "queued", "first in the queue"),
         ({"hold": True}, "held", "jobledger release 2"),
         ({"after": "1"}, "dependency", "afterok:1"),
         ({"start_after": 4 * 10**15}, "start-time", "2096"),
@@ -28,7 +28,7 @@ def why(ledger):
 def test_it_names_what_keeps_a_job_from_running(submit, worker, why, fields, code, words):
     submit(hold=True)
     reasons = why(submit(**fields))
-    assert list(reasons) == [code]
+    assert list(reasons) == [code] + ["never"] * (code == "no-site")
     assert words in reasons[code]
 
 
@@ -39,8 +39,8 @@ def test_it_says_when_there_is_no_worker(submit, why):
 def test_it_names_an_arrays_throttle(submit, worker, why):
     submit(array="1-3%1")
     worker.claim()
-    assert list(why("1[2]")) == ["throttle"]
-    assert list(why(1)) == ["array", "throttle"]
+    assert list(why("1[2]")) == ["throttle", "queued"]
+    assert list(why(1)) == ["array", "throttle", "queued"]
 
 
 def test_it_follows_a_job_through_its_life(ledger, submit, worker, silence, why):

@@ -24,9 +24,10 @@ from jobledger.domain.job import events as job
 from jobledger.domain.job.events import Cause, File, Outcome, Problem
 from jobledger.domain.job.spec import Array, Dependency, Origin, Script, Spec
 from jobledger.domain.ledger import Context, LedgerCreated
-from jobledger.domain.policy.events import PolicyChanged
+from jobledger.domain.policy.events import LimitSet, LimitUnset, PolicyChanged, Rule
 from jobledger.domain.registry import EVENTS, UPCASTERS
 from jobledger.domain.site import events as site
+from jobledger.domain.site.description import Description, Directory, FileServer, Grid
 from jobledger.domain.worker import WorkerJoined, WorkerLeft
 from jobledger.store import codec, log
 from jobledger.store.database import Database
@@ -59,6 +60,16 @@ SPEC = Spec(
 SIGHTING = job.Sighting(
     AT, True, "ann", "lab", "fit", "grant", "p", "short", 4, 1024, 1, 1.5, "n1/0-3", "271",
     "bob@login", True, True, 1,
+)  # fmt: skip
+RULE = Rule("max_run", "u", "PBS_GENERIC", 1024, "mem", True, "far")
+DESCRIPTION = Description(
+    executor="slurm", options={"host": "login"}, arch="x86_64", os="linux", os_release="rhel",
+    os_version="9", tags=("ssd",), cpus=8, memory=1024, gpus=1, resources={"matlab": 2},
+    walltime=60.0, grids=(Grid("batch", "login", "slurm", "compute", {"idleNodes": 1}),),
+    directories=(
+        Directory("sharedStorage", "/data", True, (FileServer("file:///data", "get"),)),
+    ),
+    profiles={"env": {"A": "1"}, "pegasus": {"cores": 2}}, extensions={"x-a": "1"},
 )  # fmt: skip
 SAMPLES = {
     event.TYPE: Fact(AT, event, 2 if event.TYPE.startswith("job.") else None, "command-1")
@@ -100,6 +111,17 @@ SAMPLES = {
         site.OwnersChanged(("bob",), ("ann",)),
         site.StorageChanged("/storage"),
         PolicyChanged({"retries": 1, "checks_off": ["identity"]}),
+        LimitSet((RULE,), "the disks are slow"),
+        LimitUnset((RULE,), "mended"),
+        site.SiteChanged(("cpus", "tags"), Description(cpus=4), DESCRIPTION),
+        site.SiteDrained("upgrade"),
+        site.SiteBanned("eats jobs"),
+        site.SiteOpened("mended"),
+        site.Quarantined(
+            "n1", (site.Evidence("41[7]", 2, "ann", "n1", Cause.SIGNAL, AT, 0.5, 1),), AT, 3
+        ),
+        site.QuarantineLifted("n1", "job 42 succeeded there"),
+        job.Excused(("far", "local/n1"), (Cause.EXIT_CODE,)),
         WorkerJoined("local", "ann", "node1", 4242, CAPACITY, (42,)),
         WorkerLeft("stopped"),
         LedgerCreated("0f8fad5b-d9cb-469f-a165-70867728950e", "jobledger"),

@@ -11,6 +11,7 @@ from jobledger.adapters.client.asking import Asking
 from jobledger.adapters.client.connection import Id
 from jobledger.adapters.client.filters import Filters
 from jobledger.adapters.client.importing import Importing
+from jobledger.adapters.client.limiting import Limiting
 from jobledger.adapters.client.proving import Proving
 from jobledger.adapters.client.siting import Siting
 from jobledger.adapters.client.views import AttemptInfo, JobInfo, Receipt
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from jobledger.domain.policy.state import Policy
 
 
-class Client(Asking, Importing, Proving, Siting):
+class Client(Asking, Importing, Limiting, Proving, Siting):
     """One connection to a ledger. Use it from one thread at a time."""
 
     def submit(self, spec: "JobSpec | Spec", *, key: str | None = None) -> JobInfo:
@@ -100,6 +101,7 @@ class Client(Asking, Importing, Proving, Siting):
         gpus: int | None = None,
         only: Iterable[Id] | None = None,
         grace: float = 20.0,
+        node: str | None = None,
     ) -> "Worker":
         """A worker that offers `slots` CPUs; by default, all that this machine has."""
         from jobledger.adapters.worker.worker import Worker, offer
@@ -109,7 +111,7 @@ class Client(Asking, Importing, Proving, Siting):
             None if only is None else tuple(int(parse_id(id).partition("[")[0]) for id in only)
         )
         user = context.identity()[0]
-        return Worker(self.port.another(), self._home, user, site, capacity, numbers, grace)
+        return Worker(self.port.another(), self._home, user, site, capacity, numbers, grace, node)
 
     def work(
         self, *, until_idle: bool = False, site: str = "local", slots: int | None = None

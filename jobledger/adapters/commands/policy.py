@@ -11,13 +11,23 @@ from jobledger.domain.errors import BadInput
 from jobledger.domain.policy.state import Policy
 from jobledger.domain.quantities import format_duration, format_size, parse_duration, parse_size
 
-_DURATIONS = ("backoff", "backoff_max", "stall_after", "lost_after")
+_DURATIONS = (
+    "backoff",
+    "backoff_max",
+    "stall_after",
+    "lost_after",
+    "ageing",
+    "half_life",
+    "quick_failure",
+    "probe_after",
+)
+_SHARES = ("owner_shares", "group_shares")
 _SIZES = ("max_sandbox_size",)
 
 
 @click.group(cls=Group)
 def policy() -> None:
-    """See or change the sanity and retry settings. Every change is an event."""
+    """See or change the settings for sanity, retries and matching. Every change is an event."""
 
 
 @policy.command()
@@ -34,10 +44,13 @@ def set_policy(settings: tuple[str, ...], as_json: bool) -> None:
     \b
     jobledger policy set max_lfns=200 retries=1 backoff=10s
     jobledger policy set checks_off=input-count,output-data
+    jobledger policy set group_shares.physics=3 owner_shares.alice=2 half_life=7d
     jobledger policy set 'dn_map.alice=/O=Example/CN=Alice'
     """
     ledger = open_ledger()
-    dn_map, wanted = dict(ledger.policy().dn_map), {}
+    standing = ledger.policy()
+    dn_map = standing.dn_map
+    wanted: dict[str, Any] = {}
     for setting in settings:
         name, equals, text = setting.partition("=")
         if not equals:
@@ -49,6 +62,10 @@ def set_policy(settings: tuple[str, ...], as_json: bool) -> None:
         if name == "dn_map" and owner:
             others = {dn: known for dn, known in dn_map.items() if known != owner}
             wanted[name] = dn_map = dn_map | {text: owner} if text else others
+        elif name in _SHARES and owner:
+            shares = wanted.setdefault(name, dict(getattr(standing, name)))
+            shares.pop(owner, None)
+            shares |= {owner: _number(name, float, text)} if text else {}
         else:
             wanted[name] = _value(name, text)
     _show(ledger.set_policy(**wanted), as_json)
@@ -61,13 +78,20 @@ def _value(name: str, text: str) -> Any:
     if isinstance(default, tuple):
         return [part.strip() for part in text.split(",") if part.strip()]
     if isinstance(default, dict):
-        raise BadInput(f"write {name}.OWNER=DN to add a DN, and {name}.OWNER= to remove them")
+        entry = "NAME=SHARE" if name in _SHARES else "OWNER=DN"
+        raise BadInput(f"write {name}.{entry} to set one, and leave out the value to remove it")
+    if isinstance(default, bool):
+        return click.BOOL.convert(text, None, None)
     if isinstance(default, int | float):
-        try:
-            return type(default)(text)
-        except ValueError:
-            raise BadInput(f"{name} must be a number, not {text!r}") from None
+        return _number(name, type(default), text)
     return text or None
+
+
+def _number(name: str, kind: type, text: str) -> Any:
+    try:
+        return kind(text)
+    except ValueError:
+        raise BadInput(f"{name} must be a number, not {text!r}") from None
 
 
 def _show(policy: Policy, as_json: bool) -> None:
@@ -78,4 +102,7 @@ def _show(policy: Policy, as_json: bool) -> None:
     values |= {name: format_size(values[name]) for name in _SIZES}
     values["checks_off"] = list(policy.checks_off)
     values["dn_map"] = [f"{owner}={dn}" for dn, owner in policy.dn_map.items()]
+    for name in _SHARES:
+        values[name] = [f"{who}={share:g}" for who, share in values[name].items()]
+    values["backfill"] = "yes" if policy.backfill else "no"
     terminal.pairs({k: "-" if v in (None, []) else wording.brief(v) for k, v in values.items()})

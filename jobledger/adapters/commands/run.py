@@ -18,8 +18,12 @@ from jobledger.adapters.commands.job_output import JobOutput
 from jobledger.adapters.commands.story import warn_stuck
 from jobledger.adapters.worker.worker import offer
 from jobledger.domain.errors import Refused
+from jobledger.domain.event import Fact
+from jobledger.domain.job.events import Submitted
+from jobledger.domain.job.ids import WHOLE
 from jobledger.domain.job.spec import Spec
-from jobledger.domain.job.state import SUCCEEDED, Job, Needs
+from jobledger.domain.job.state import SUCCEEDED, Job, Needs, begin
+from jobledger.domain.matching import requirements
 from jobledger.domain.site.decisions import admit_worker
 from jobledger.domain.site.state import LOCAL
 
@@ -60,14 +64,18 @@ def _check_fit(ledger: Client, specs: list[Spec], slots: int | None) -> None:
                 f"{spec.name or 'the job'} can never run on this machine: {lack}. "
                 "Ask for less with --cpus, --memory or --gpus"
             )
-        if LOCAL in spec.banned_sites:
-            raise Refused(f"{spec.name or 'the job'} bans site {LOCAL}, so it cannot run here")
     for site in (site for site in ledger.sites() if site.name == LOCAL):
         for owner in {
             user,
             *(spec.owner for spec in specs if spec.owner and "=" not in spec.owner),
         }:
             admit_worker(site, owner)
+        for spec in specs:
+            job = begin(0, WHOLE, Fact(0, Submitted(spec, user)))
+            if spec.sites and LOCAL not in spec.sites:
+                continue
+            if reason := requirements.exclusion(job, site):
+                raise Refused(f"{spec.name or 'the job'} cannot run at site {LOCAL}: {reason}")
 
 
 @contextmanager

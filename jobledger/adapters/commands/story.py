@@ -6,7 +6,7 @@ import click
 
 from jobledger.adapters.client import views
 from jobledger.adapters.client.views import AttemptInfo, EventInfo, JobInfo
-from jobledger.adapters.commands import data, selection, terminal, wording
+from jobledger.adapters.commands import data, logical_files, selection, terminal, wording
 from jobledger.adapters.commands.command import command, open_ledger
 from jobledger.domain.job.events import NO_RESULT
 from jobledger.domain.quantities import format_duration, format_size
@@ -52,6 +52,7 @@ def show(job: str, as_json: bool, **past: Any) -> None:
         print()
         header = ("attempt", "state", "site", "worker", "started", "ran", "cpu", "memory", "detail")
         terminal.table(header, map(_attempt_row, attempts))
+        logical_files.show(detail.attempts[-1].outcome.files)
 
 
 def _attempt_row(attempt: AttemptInfo) -> tuple[object, ...]:

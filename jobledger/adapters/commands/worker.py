@@ -18,6 +18,7 @@ from jobledger.domain.quantities import parse_duration
 @click.option("--slots", type=click.IntRange(1), help="CPUs to offer. Default: all.")
 @click.option("--memory", metavar="SIZE", help="Memory to offer. Default: all.")
 @click.option("--gpus", type=click.IntRange(0), help="GPUs to offer. Default: all.")
+@click.option("--node", metavar="NAME", help="The name of this node. Default: the host's.")
 @click.option(
     "--grace", default="20s", show_default=True, help="Time for jobs to end after SIGTERM."
 )

@@ -45,9 +45,12 @@ class Worker:
         capacity: Resources,
         only: tuple[int, ...] | None,
         grace: float,
+        node: str | None = None,
     ) -> None:
         self._port, self._home = port, home
-        self._joined = WorkerJoined(site, user, os.uname().nodename, os.getpid(), capacity, only)
+        self._joined = WorkerJoined(
+            site, user, node or os.uname().nodename, os.getpid(), capacity, only
+        )
         self._stopping = Stopping(grace)
         self.capacity = capacity
         #: Its name in the ledger, once it has joined.

@@ -14,7 +14,7 @@ from jobledger.domain.job import events
 from jobledger.domain.job.events import Cause, Problem
 from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.reports import End, Report, Return, Start
-from jobledger.domain.job.retry import retry_time
+from jobledger.domain.job.retry import can_excuse, retry_time
 from jobledger.domain.job.state import (
     ACTIVE,
     CANCELLED,
@@ -102,8 +102,13 @@ def match(job: Job, matched: events.Matched, now: int) -> list[Fact]:
     return [Fact(now, matched, job.attempt + 1)]
 
 
-def report(job: Job, said: Report, policy: Policy, now: int) -> list[Fact]:
-    """Take a worker's word about the job's current attempt, and refuse it about any other."""
+def report(
+    job: Job, said: Report, policy: Policy, now: int, culprit: str | None = None
+) -> list[Fact]:
+    """Take a worker's word about the job's current attempt, and refuse it about any other.
+
+    `culprit` is the quarantined or banned place whose fault a failure is.
+    """
     attempt = said.attempt
     if attempt != job.attempt or job.state not in ACTIVE:
         reason = f"job is {job.state}" if attempt == job.attempt else f"now attempt {job.attempt}"
@@ -125,7 +130,7 @@ def report(job: Job, said: Report, policy: Policy, now: int) -> list[Fact]:
         if said.cause is None:
             facts.append(Fact(at, events.Succeeded(said.outcome), attempt))
         else:
-            facts.append(_fail(job, said, said.cause, policy, at))
+            facts += _fail(job, said, said.cause, policy, at, culprit)
     return facts
 
 
@@ -165,13 +170,26 @@ def end_array(parent: Job, counts: Mapping[State, int], now: int) -> list[Fact]:
     return [Fact(now, events.ArrayEnded(*ended))]
 
 
-def _fail(job: Job, said: End, cause: Cause, policy: Policy, at: int) -> Fact:
-    message = said.message or f"failed with cause {cause}"
+def excuse(job: Job, failures: Mapping[int, Cause], culprit: str, now: int) -> list[Fact]:
+    """Give back the retries that these attempts cost, by their numbers."""
+    if job.state in FINAL:
+        return []
+    excused = events.Excused((*(job.excused or ()), culprit), tuple(failures.values()))
+    return [Fact(now, excused, max(failures))]
+
+
+def _fail(
+    job: Job, said: End, cause: Cause, policy: Policy, at: int, culprit: str | None
+) -> list[Fact]:
+    message, attempt = said.message or f"failed with cause {cause}", said.attempt
     started = job.started_at is not None or said.started_at is not None
+    if culprit is not None and can_excuse(job, started):
+        failure = Fact(at, events.AttemptFailed(cause, message, at, said.outcome), attempt)
+        return [failure, *excuse(job, {attempt: cause}, culprit, at)]
     retry_at = retry_time(job, cause, started, policy, at)
     if retry_at is None:
-        return Fact(at, events.Failed(cause, message, said.outcome), said.attempt)
-    return Fact(at, events.AttemptFailed(cause, message, retry_at, said.outcome), said.attempt)
+        return [Fact(at, events.Failed(cause, message, said.outcome), attempt)]
+    return [Fact(at, events.AttemptFailed(cause, message, retry_at, said.outcome), attempt)]
 
 
 def _refuse(job: Job, said: Report, reason: str, now: int) -> list[Fact]:

@@ -5,6 +5,14 @@ from jobledger.domain.job.state import Job
 from jobledger.domain.policy.state import Policy
 from jobledger.domain.quantities import SECOND
 
+#: A job that fails everywhere must end some time.
+_MOST_EXCUSES = 3
+
+
+def can_excuse(job: Job, started: bool) -> bool:
+    """Whether a failure in a quarantined or banned place is tried again at no cost."""
+    return len(job.excused or ()) < _MOST_EXCUSES and not (job.needs.never_twice and started)
+
 
 def retry_time(job: Job, cause: Cause, started: bool, policy: Policy, at: int) -> int | None:
     """When the next attempt may begin, or None if the job has failed for good.

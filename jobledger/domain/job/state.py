@@ -1,5 +1,6 @@
 """A job's state, and the one fold that makes it from events."""
 
+from collections import Counter
 from enum import StrEnum
 from functools import lru_cache
 from hashlib import blake2b
@@ -33,6 +34,8 @@ SUBMITTED, HELD, WAITING, MATCHED, RUNNING, STALLED, SUCCEEDED, FAILED, CANCELLE
 ACTIVE = frozenset({MATCHED, RUNNING, STALLED})
 FINAL = frozenset({SUCCEEDED, FAILED, CANCELLED})
 
+_LINES = 1 << 48
+
 
 class Needs(Struct, frozen=True, omit_defaults=True, gc=False):
     """The part of a spec that matching and retrying read."""
@@ -50,6 +53,10 @@ class Needs(Struct, frozen=True, omit_defaults=True, gc=False):
     retries: int | None = None
     #: Some of the submitter's variables are kept for it, outside the log.
     inherits_env: bool = False
+    arch: str | None = None
+    os: str | None = None
+    tags: tuple[str, ...] = ()
+    resources: tuple[tuple[str, int], ...] = ()
 
 
 class Job(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -66,7 +73,7 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     changed_at: int
     #: The job does not start before this, and queues in this order.
     ready_at: int
-    #: Jobs of one shape fit the same workers, so matching looks at each shape once.
+    #: Jobs of one shape fit the same workers and limits, so matching looks at each shape once.
     shape: int
     needs: Needs
     owner: str | None
@@ -99,6 +106,10 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     native_id: str | None = None
     #: None for a job that the ledger runs. A retracted one is kept only to hold its number.
     source: Literal["observed", "retracted"] | None = None
+    #: The shapes of one owner, group and project that ask for the same sites. See `lines_for`.
+    line: int | None = None
+    #: The places whose fault its failures were.
+    excused: tuple[str, ...] | None = None
 
     @property
     def id(self) -> str:
@@ -113,23 +124,24 @@ def begin(number: int, element: int, fact: Fact, parent: Job | None = None) -> J
         return Job(
             number, element, 1, WAITING, 0, at, at, parent.ready_at, shape, parent.needs,
             parent.owner, parent.group, parent.name, parent.site, parent.account, parent.project,
-            parent.queue, parent.labels, sandboxes=parent.sandboxes,
+            parent.queue, parent.labels, sandboxes=parent.sandboxes, line=parent.line,
         )  # fmt: skip
     event = fact.data
     assert isinstance(event, events.Submitted) and event.spec and event.owner is not None
     spec = event.spec
     array = spec.array
-    needs, shape = _needs_and_shape(
-        event.owner, spec.cpus, spec.memory, spec.gpus, spec.sites, spec.banned_sites,
-        spec.priority, spec.never_twice, array and array.throttle, spec.walltime, spec.retries,
-        bool(spec.inherit_env),
+    needs, shape, line = _kind(
+        event.owner, event.group, spec.project, spec.cpus, spec.memory, spec.gpus, spec.sites,
+        spec.banned_sites, spec.priority, spec.never_twice, array and array.throttle,
+        spec.walltime, spec.retries, bool(spec.inherit_env), spec.arch, spec.os, spec.tags,
+        _amounts(spec.resources) if spec.resources else (),
     )  # fmt: skip
     return Job(
         number, WHOLE, 1, SUBMITTED, 0, at, at,
         at if spec.start_after is None else max(at, spec.start_after), shape, needs,
         event.owner, event.group, spec.name, spec.sites[0] if len(spec.sites) == 1 else None,
         spec.account, spec.project, spec.queue, spec.labels, event.key, event.key_index,
-        array.size if array else None,
+        array.size if array else None, line=line,
     )  # fmt: skip
 
 
@@ -179,7 +191,7 @@ def _changes(job: Job, fact: Fact) -> dict[str, Any]:
         case events.Revived():
             return {"state": MATCHED if job.started_at is None else RUNNING}
         case events.AttemptFailed(cause=cause) as failure:
-            budget = "infrastructure_retries" if cause.is_infrastructure else "own_retries"
+            budget = _budget(cause)
             return {
                 "state": WAITING,
                 "ready_at": failure.retry_at,
@@ -195,10 +207,19 @@ def _changes(job: Job, fact: Fact) -> dict[str, Any]:
             return _ended(FAILED, at, cause, message, outcome.exit_code) | {"array_size": None}
         case events.Rerun():
             forgotten = ("worker", "started_at", "ended_at", "cause", "exit_code", "message")
-            budgets = ("own_retries", "infrastructure_retries")
+            budgets = ("own_retries", "infrastructure_retries", "excused")
             # Elements copy their parent's `ready_at`, so that must stay as it was submitted.
             ready_at = job.ready_at if job.array_size else max(at, job.ready_at)
             return dict.fromkeys(forgotten + budgets) | {"state": WAITING, "ready_at": ready_at}
+        case events.Excused(places=places, causes=causes):
+            refunds = Counter(map(_budget, causes)).items()
+            return {
+                **{
+                    budget: max((getattr(job, budget) or 0) - n, 0) or None for budget, n in refunds
+                },
+                "excused": places,
+                "ready_at": min(job.ready_at, at),
+            }
         case events.ReportRefused(report=report):
             return {"refused": (*(job.refused or ()), f"{fact.attempt}:{report}")}
         case events.ArrayFilled():
@@ -208,6 +229,10 @@ def _changes(job: Job, fact: Fact) -> dict[str, Any]:
                 return _ended(FAILED, at, message=f"{failed} of {job.array_size} elements failed")
             return _ended(CANCELLED if cancelled else SUCCEEDED, at)
     raise TypeError(f"{fact.data.TYPE} cannot follow a job's first event")
+
+
+def _budget(cause: Cause) -> str:
+    return "infrastructure_retries" if cause.is_infrastructure else "own_retries"
 
 
 def _ended(
@@ -227,10 +252,35 @@ def _ended(
     }
 
 
+def _amounts(resources: dict[str, int]) -> tuple[tuple[str, int], ...]:
+    return tuple(sorted(pair for pair in resources.items() if pair[1]))
+
+
 @lru_cache(maxsize=4096)
-def _needs_and_shape(owner: str, *fields: Any) -> tuple[Needs, int]:
-    needs = Needs(*fields)
-    return needs, _hash(owner, replace(needs, walltime=None, retries=None, inherits_env=False))
+def _kind(
+    owner: str, group: str | None, project: str | None, *fields: Any
+) -> tuple[Needs, int, int]:
+    """The needs, the shape and the line."""
+    needs, who = Needs(*fields), (owner, group, project)
+    first = _first_line(needs.sites[0]) if len(needs.sites) == 1 else 0
+    line = first + _hash(who, needs.sites, needs.banned_sites) % _LINES
+    # The log gives a whole walltime back as a float, which is other JSON.
+    walltime = needs.walltime and float(needs.walltime)
+    shape = _hash(who, replace(needs, walltime=walltime, retries=None, inherits_env=False))
+    return needs, shape, line
+
+
+@lru_cache(maxsize=256)
+def lines_for(site: str) -> tuple[tuple[int, int], ...]:
+    """Ranges of lines that hold every job that may want the site.
+
+    The jobs that ask for one site alone have a range for it, so other sites' workers skip them.
+    """
+    return tuple((first, first + _LINES - 1) for first in (0, _first_line(site)))
+
+
+def _first_line(site: str) -> int:
+    return (1 + _hash(site) % 32767) * _LINES
 
 
 @lru_cache(maxsize=64)

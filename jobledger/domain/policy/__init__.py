@@ -1,1 +1,1 @@
-"""The Policy aggregate: the ledger's sanity and retry settings."""
+"""The Policy aggregate: the ledger's settings and limits."""

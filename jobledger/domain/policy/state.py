@@ -1,6 +1,6 @@
 """The ledger's settings. Sizes are bytes, and durations are seconds."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, convert, to_builtins
 
@@ -9,6 +9,7 @@ from jobledger.domain.policy.events import PolicyChanged
 
 Count = Annotated[int, Meta(ge=0, le=10**15)]
 Seconds = Annotated[float, Meta(ge=0, le=10**9)]
+Share = Annotated[float, Meta(ge=1e-6, le=10**9)]
 
 
 class Policy(Struct, frozen=True):
@@ -33,7 +34,27 @@ class Policy(Struct, frozen=True):
     #: and how much longer before they are lost.
     lost_after: Seconds = 30.0
 
+    #: `fcfs` ignores priorities and shares.
+    order: Literal["fair-share", "fcfs"] = "fair-share"
+    #: Whether jobs may pass one that waits for room, if that does not delay it.
+    backfill: bool = True
+    #: The wait that is worth one point of priority; 0 for none.
+    ageing: Seconds = 600.0
+    #: The time after which use counts half, for fair share.
+    half_life: Annotated[float, Meta(ge=3600, le=90 * 86400)] = 86400.0
+    owner_shares: dict[str, Share] = {}
+    group_shares: dict[str, Share] = {}
+
+    #: A node is quarantined when this many jobs in a row (0 for never),
+    quarantine_jobs: Count = 5
+    #: of this many owners,
+    quarantine_owners: Annotated[int, Meta(ge=2, le=10**9)] = 3
+    #: have failed within this long of starting.
+    quick_failure: Seconds = 10.0
+    probe_after: Seconds = 120.0
+
 
 def evolve(policy: Policy, fact: Fact) -> Policy:
-    assert isinstance(fact.data, PolicyChanged)
+    if not isinstance(fact.data, PolicyChanged):
+        return policy
     return convert(to_builtins(policy) | fact.data.settings, Policy)

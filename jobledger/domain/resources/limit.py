@@ -51,8 +51,7 @@ class Limit(Value):
 
     @property
     def name(self) -> str:
-        soft = "_soft" if self.soft else ""
-        return f"{self.kind}_res{soft}.{self.resource}" if self.resource else self.kind + soft
+        return limit_name(self.kind, self.resource, self.soft)
 
     def canonical(self) -> str:
         rules = (f"[{rule.scope}:{rule.entity}={rule.amount}]" for rule in self.rules)
@@ -69,6 +68,11 @@ class Limit(Value):
             raise BadInput(f"{self.name} and {other.name} are different limits: set each alone")
         rules = {(rule.scope, rule.entity): rule for rule in self.rules + other.rules}
         return type(self)(self.kind, tuple(rules.values()), self.resource, self.soft)
+
+
+def limit_name(kind: LimitKind, resource: str | None, soft: bool) -> str:
+    suffix = "_soft" if soft else ""
+    return f"{kind}_res{suffix}.{resource}" if resource else kind + suffix
 
 
 def _rule(text: str, resource: str | None) -> LimitRule:

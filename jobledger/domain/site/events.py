@@ -83,6 +83,8 @@ class Quarantined(Event, frozen=True):
     node: str | None
     evidence: tuple[Evidence, ...]
     probe_at: int
+    #: How many more failures there were than the evidence shows.
+    more: int = 0
 
 
 class QuarantineLifted(Event, frozen=True):

@@ -90,6 +90,7 @@ def fold(stream: Sequence[Recorded]) -> Site:
 
 def evolve(site: Site, recorded: Recorded) -> Site:
     event, at = recorded.fact.data, recorded.fact.occurred_at
+    site = replace(site, version=recorded.version)
     match event:
         case events.SiteChanged(fields=fields, after=after):
             changed = {name: getattr(after, name) for name in fields if hasattr(after, name)}
@@ -97,9 +98,9 @@ def evolve(site: Site, recorded: Recorded) -> Site:
         case events.SiteOpened() | events.SiteDrained() | events.SiteBanned():
             mark = Mark(recorded.actor, at, event.reason)
             return replace(site, state=_STATES[type(event)], mark=mark)
-        case events.Quarantined(node=node, evidence=evidence, probe_at=probe_at):
+        case events.Quarantined(node=node, evidence=evidence, probe_at=probe_at, more=more):
             owners = len({each.owner for each in evidence})
-            quarantine = Quarantine(node, at, probe_at, len(evidence), owners)
+            quarantine = Quarantine(node, at, probe_at, len(evidence) + more, owners)
             for earlier in (each for each in site.quarantines if each.node == node):
                 quarantine = replace(
                     earlier, probe_at=probe_at, failed_probes=earlier.failed_probes + 1

@@ -7,7 +7,7 @@ from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.ids import split_id
 from jobledger.domain.job.state import Job, State
 from jobledger.domain.site.state import Site
-from jobledger.domain.worker import WORKER_PREFIX, WorkerJoined
+from jobledger.domain.worker import WorkerJoined
 from jobledger.engine.messages import CHUNK, Summary
 from jobledger.engine.past import cuts, mending, usage
 from jobledger.engine.past import messages as m
@@ -67,9 +67,7 @@ class PastService:
         return settings.sites_at(self._database, cut)
 
     def workers(self, cut: Cut) -> dict[str, WorkerJoined]:
-        streams = log.read_streams(self._database, WORKER_PREFIX)
-        latest = (kept[-1] for stream in streams if (kept := list(filter(cut.keeps, stream))))
-        return {e.stream: e.fact.data for e in latest if isinstance(e.fact.data, WorkerJoined)}
+        return settings.workers_at(self._database, cut)
 
     def grant_views(self, role: str) -> bool:
         return readers.grant(self._set_up(), role)

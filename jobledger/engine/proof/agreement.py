@@ -16,6 +16,7 @@ from jobledger.engine import replay
 from jobledger.engine.past import mending
 from jobledger.engine.proof.messages import MOST_FINDINGS, Finding
 from jobledger.engine.proof.streams import UNFOLDABLE, Streams
+from jobledger.projections import consumption
 from jobledger.store import log, snapshot, verbatim
 from jobledger.store.database import Database
 
@@ -93,6 +94,8 @@ def _compare(frozen: Database, streams: Streams) -> list[str]:
         return [_differing("the rows", named, wrong)]
     if any(finding.position for finding in streams.findings):
         return []  # The rows of the streams that were passed over would look like strays.
+    if consumption.corrections(consumption.stored(frozen)[0], streams.fold.consumption.totals):
+        return [f"the use that fair share counts is not what the log folds to; {_REMEDY}"]
     return [
         f"the table {table} has more rows than the log gives, by {extra:,}; {_REMEDY}"
         for table, count in folded.items()

@@ -11,7 +11,7 @@ from jobledger.engine.proof import tables
 from jobledger.engine.proof.hashing import block_of
 from jobledger.engine.proof.inspection import Events, Inspection
 from jobledger.engine.proof.streams import Streams
-from jobledger.projections import dependencies, jobs
+from jobledger.projections import consumption, dependencies, jobs
 from jobledger.store import hashes, leases, log, snapshot
 from jobledger.store.database import Database
 
@@ -58,6 +58,7 @@ def _project(database: Database) -> None:
     for chunk in streams.folded():
         jobs.save(database, [job for job, _ in chunk])
         dependencies.add(database, [edge for _, edges in chunk for edge in edges])
+    consumption.add(database, streams.fold.consumption.totals)
     # A file that the first ledger had lost is no reason to lose the rest. `verify` names it.
     _refuse([finding for finding in streams.findings if finding.check != "files"])
 

@@ -32,6 +32,7 @@ class Streams:
         self._current: list[Recorded] = []
         #: Files yet to be looked for, each with the position of an event that names it.
         self._named: dict[str, int] = {}
+        self.fold = Fold(self._sound_streams(), PRESENT)
 
     def folded(self) -> Iterator[list[Folded]]:
         """The jobs of the streams that are sound, in chunks."""
@@ -41,10 +42,9 @@ class Streams:
             yield chunk
 
     def _fold(self) -> Iterator[Folded]:
-        fold = Fold(self._sound_streams(), PRESENT)
         while True:
             try:
-                yield from fold
+                yield from self.fold
                 return
             except UNFOLDABLE:
                 if not self._current:

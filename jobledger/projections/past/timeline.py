@@ -15,7 +15,7 @@ from jobledger.domain.event import Cut, Recorded
 from jobledger.domain.job.events import Cause
 from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.ids import WHOLE, job_id
-from jobledger.domain.job.state import Job, State
+from jobledger.domain.job.state import WAITING, Job, State
 from jobledger.domain.job.usage import began_at
 from jobledger.projections import jobs, listing
 from jobledger.store.database import Database
@@ -28,6 +28,8 @@ _CODES = {
     for low, cause in enumerate((None, *Cause))
 }
 _ABSENT = "00"
+#: Waiting, for a dependency.
+_BLOCKED = _CODES[WAITING, None][0] + "f"
 _NEVER = 2**31 - 1
 
 #: A position, a time, and the job once both are reached.
@@ -123,9 +125,10 @@ def _stretches(
             )  # fmt: skip
             rows.append(row)
             described, shown = description, None
-        if (now := (job.state, job.cause, job.site, job.attempt > 0)) != shown:
+        code = _BLOCKED if job.unmet and job.state is WAITING else _CODES[job.state, job.cause]
+        if (now := (code, job.site, job.attempt > 0)) != shown:
             shown = now
-            _extend(row, position, at, _CODES[job.state, job.cause])
+            _extend(row, position, at, code)
             if job.site != row.site:
                 row.site, row.sited_from = job.site, len(row.times)
             if job.attempt and row.tried_from == _NEVER:
@@ -149,7 +152,7 @@ def jobs_at(cut: Cut) -> str:
     return f"""(
         SELECT number, element, last_position, last_at, began_at, submitted_at, owner, "group",
                account, project, queue, name, labels, source, {step} >= tried_from AS is_tried,
-               CASE WHEN {step} >= sited_from THEN site END AS site,
+               CASE WHEN {step} >= sited_from THEN site END AS site, {code} & 15 = 15 AS is_blocked,
                ({_names(State)})[{code} >> 4] AS state, ({_names(Cause)})[{code} & 15] AS cause
         FROM jobledger.timeline WHERE void_from IS NULL OR void_from > {int(cut.position)}) job"""
 

@@ -1,6 +1,8 @@
 """Numbered migrations. A file that has been released is never changed."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import psycopg
@@ -14,8 +16,11 @@ _LOCK = "SELECT pg_advisory_xact_lock(1785684588, 0)"
 Connection = psycopg.Connection[Any]
 
 
-def bring_up_to_date(connection: Connection) -> tuple[bool, int]:
-    """Migrate an existing ledger. Gives whether there is one, and the server's time."""
+def bring_up_to_date(connection: Connection) -> tuple[bool, bool, int]:
+    """Migrate an existing ledger.
+
+    Gives whether there is one, whether it needs `refolding`, and the server's time.
+    """
     version, clock = _version(connection)
     if version > len(_FILES):
         raise Refused(
@@ -27,7 +32,23 @@ def bring_up_to_date(connection: Connection) -> tuple[bool, int]:
             connection.execute(_LOCK)
             _apply(connection, _version(connection)[0])
         version, clock = _version(connection)
-    return version > 0, clock
+    return version > 0, version > 0 and _is_stale(connection), clock
+
+
+@contextmanager
+def refolding(connection: Connection) -> Iterator[bool]:
+    """Wait for any other client that is at it, and say whether it is still to do."""
+    connection.execute("SELECT pg_advisory_lock(1785684588, -1)")
+    try:
+        yield _is_stale(connection)
+        connection.execute("DELETE FROM jobledger.refold")
+    finally:
+        if not connection.closed:
+            connection.execute("SELECT pg_advisory_unlock(1785684588, -1)")
+
+
+def _is_stale(connection: Connection) -> bool:
+    return bool(connection.execute("SELECT 1 FROM jobledger.refold LIMIT 1").fetchone())
 
 
 def create(connection: Connection) -> bool:

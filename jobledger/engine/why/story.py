@@ -1,9 +1,8 @@
-"""Why a job waits, or why it failed."""
+"""What a job's own story says of why it waits, or why it failed."""
 
 from collections.abc import Iterator
 from itertools import chain
 
-from jobledger.domain import matching
 from jobledger.domain.event import PRESENT, Cut
 from jobledger.domain.job import events
 from jobledger.domain.job.attempts import Attempt, attempts
@@ -11,9 +10,12 @@ from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.state import CANCELLED, FAILED, HELD, STALLED, WAITING, Job, State
 from jobledger.domain.quantities import SECOND, format_duration, format_time
 from jobledger.domain.worker import WorkerJoined
-from jobledger.engine import rescue, stories, why_observed
+from jobledger.engine import rescue, stories
 from jobledger.engine.messages import Explanation, Reason, Step
-from jobledger.projections import dependencies, listing, queue, settings
+from jobledger.engine.past import cuts
+from jobledger.engine.why import moment, observed
+from jobledger.engine.why.obstacles import Obstacles
+from jobledger.projections import dependencies, listing
 from jobledger.store import blobs
 from jobledger.store.database import Database
 
@@ -28,7 +30,7 @@ def why(database: Database, id: str, cut: Cut) -> Explanation:
 def _reasons(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason]:
     job = story[-1].job
     if job.source:
-        yield from why_observed.reasons([step.event for step in story], job)
+        yield from observed.reasons([step.event for step in story], job)
     elif job.array_size:
         yield from _array(database, job, cut)
     elif job.state is FAILED:
@@ -116,7 +118,7 @@ def _failed_element(database: Database, parent: Job, cut: Cut) -> str | None:
 
 def _wait(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason]:
     job = story[-1].job
-    now = cut.as_of or cut.known_at or (cut.position and job.changed_at) or database.now()
+    now = cuts.time_of(database, cut)
     if job.state is HELD:
         message = f"held {_by(story, events.Held)}; `jobledger release {job.id}` lets it go"
         yield Reason("held", message)
@@ -126,6 +128,10 @@ def _wait(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason]:
         yield Reason("dependency", f"it waits for {dependency}, and that job is {other.state}")
     if len(pending) > _MOST_DEPENDENCIES:
         yield Reason("dependency", f"and for {len(pending) - _MOST_DEPENDENCIES} more")
+    if job.excused:
+        yield Reason(
+            "excused", f"its failure at {job.excused[-1]} was that place's fault, and cost no retry"
+        )
     if job.ready_at > now:
         when = f"{format_time(job.ready_at)}, in {format_duration((job.ready_at - now) / SECOND)}"
         if job.cause:
@@ -136,39 +142,7 @@ def _wait(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason]:
         else:
             yield Reason("start-time", f"it may not start before {when}")
     is_ready = job.state is WAITING and not pending and job.ready_at <= now
-    if cut != PRESENT:
-        if is_ready:
-            yield Reason("queued", "it was ready, and no worker had claimed it")
-    elif obstacles := list(_obstacles(database, job)):
-        yield from obstacles
-    elif is_ready:
-        ahead = queue.ahead_of(database, job)
-        yield Reason("queued", f"it waits for room on a worker, behind {ahead} jobs like it")
-
-
-def _obstacles(database: Database, job: Job) -> Iterator[Reason]:
-    """What the matcher would say."""
-    verdicts = {
-        name: matching.exclusion(job, site) for name, site in settings.sites(database).items()
-    }
-    if all(verdicts.values()):
-        for name, verdict in verdicts.items():
-            yield Reason("no-site", f"not at site {name}: {verdict}")
-        return
-    workers = [
-        joined
-        for joined in _alive(database).values()
-        if not verdicts[joined.site] and (joined.only is None or job.number in joined.only)
-    ]
-    if not workers:
-        yield Reason("no-worker", "no worker is alive to run it: start one with `jobledger worker`")
-    elif not any(joined.capacity.room_for(job.needs) for joined in workers):
-        largest = max(workers, key=lambda joined: joined.capacity.cpus)
-        lack = largest.capacity.shortfall(job.needs)
-        yield Reason("too-big", f"no live worker is big enough: {lack} on {largest.host}")
-    throttle = job.needs.throttle
-    if throttle and (active := queue.active_elements(database, job.number)) >= throttle:
-        yield Reason("throttle", f"its array runs {active} elements, of {throttle} at once")
+    yield from Obstacles(moment.at(database, cut, now), job, is_ready).reasons()
 
 
 def _alive(database: Database) -> dict[str, WorkerJoined]:

@@ -1,0 +1,295 @@
+"""Which waiting jobs a worker gets. Claims, `why` and what-if all ask this one function."""
+
+from bisect import insort
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from heapq import merge
+from operator import itemgetter
+from typing import Protocol
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from jobledger.domain.capacity import Resources
+from jobledger.domain.job.state import Job
+from jobledger.domain.matching import Room, backfill, requirements
+from jobledger.domain.matching.backfill import Ending, Reservation
+from jobledger.domain.matching.meters import MOST_REMEMBERED, Meter, Meters, Used
+from jobledger.domain.matching.ranking import Ranking, arrival
+from jobledger.domain.matching.shares import Standing
+from jobledger.domain.policy.state import Policy
+from jobledger.domain.quantities import SECOND
+from jobledger.domain.site.state import Site
+
+#: Where nobody knows which worker will be free first, one more keeps room each time that a job
+#: has waited this long.
+_PATIENCE = 60 * SECOND
+
+
+class Scene(Protocol):
+    """How things stood when the round began. Each part is asked for only if it matters."""
+
+    def backlog(self, head: Job, most: int) -> Sequence[Job]:
+        """The ready jobs of a shape from its head on: all, or at least the first `most`."""
+
+    def used(self) -> Used:
+        """By meter, what the attempts that workers hold come to."""
+
+    def standing(self) -> Standing: ...
+
+    def endings(self, worker: str | None) -> Iterable[Ending]:
+        """Of the attempts that one worker holds, or that all do; the soonest first."""
+
+    def peers(self) -> Mapping[str, Resources]:
+        """The capacity of each of the site's workers that takes jobs."""
+
+
+class Plan(Struct):
+    jobs: list[Job]
+    #: The room that is kept on the worker, under None, and under meters, by their keys.
+    reservations: dict[Hashable, Reservation]
+    #: A job was kept back by a meter, so an end elsewhere may bring work.
+    is_metered: bool = False
+
+
+class Matcher:
+    """For one worker under one set of rules. It remembers only what follows from those."""
+
+    def __init__(
+        self, worker: str, capacity: Resources, site: Site, policy: Policy, meters: Meters
+    ) -> None:
+        self.worker, self.capacity, self.site, self.policy = worker, capacity, site, policy
+        self.meters = meters
+        #: By shape: what its jobs count against, or None if they can never run here.
+        self.terms: dict[int, Sequence[Meter] | None] = {}
+
+    def match(self, heads: Sequence[Job], room: Room, scene: Scene, now: int, most: int) -> Plan:
+        """`heads` has the first ready job of each shape, in the order of arrival."""
+        plan = Plan([], {})
+        cpus = room.free.cpus
+        if self.site.state != "open" or not (
+            room.ahead or any(job.needs.cpus <= cpus for job in heads)
+        ):
+            return plan
+        _Round(self, room, scene, now, most, plan).play(self.able(heads))
+        return plan
+
+    def able(self, jobs: Iterable[Job]) -> list[Job]:
+        """Those that could ever run on the worker."""
+        terms = self.terms
+        if len(terms) > MOST_REMEMBERED:
+            terms.clear()
+        return [
+            job
+            for job in jobs
+            if (terms[job.shape] if job.shape in terms else self._learn(job)) is not None
+        ]
+
+    def is_shut(self, job: Job, scene: Scene) -> bool:
+        """Whether no job of this one's line can be matched now, whatever its shape."""
+        return bool(requirements.refusal(job, self.site)) or any(
+            meter.source == "limit"
+            and not meter.is_soft
+            and meter.limit.rule.resource in (None, "ncpus")
+            and scene.used().get(meter.key, 0) >= meter.amount
+            for meter in self.meters.of(job, self.site.name)
+        )
+
+    def _learn(self, job: Job) -> Sequence[Meter] | None:
+        meters = self.meters.of(job, self.site.name)
+        is_able = (
+            self.capacity.room_for(job.needs)
+            and not requirements.exclusion(job, self.site)
+            and all(meter.is_soft or meter.room({}) for meter in meters)
+        )
+        self.terms[job.shape] = found = meters if is_able else None
+        return found
+
+
+class _Round:
+    def __init__(
+        self, matcher: Matcher, room: Room, scene: Scene, now: int, most: int, plan: Plan
+    ) -> None:
+        self._matcher, self._scene, self._now, self._most = matcher, scene, now, most
+        self._free, self._ahead, self._plan = room.free, room.ahead, plan
+        self._ranking = Ranking(matcher.policy, scene.standing, now)
+        self._used: dict[Hashable, int] | None = None
+        #: By shape: its backlog, and how many of those have been given.
+        self._backlogs: dict[int, tuple[Sequence[Job], int]] = {}
+        self._heeds_soft = True
+        #: A job is left waiting for room on the worker.
+        self._is_contended = False
+
+    def play(self, pending: list[Job]) -> None:
+        over_soft = self._serve(pending)
+        if over_soft and not self._is_contended:
+            self._heeds_soft = False
+            self._serve(sorted(over_soft, key=arrival))
+
+    def _serve(self, pending: list[Job]) -> list[Job]:
+        """Give out what can be given. Returns the jobs that only a soft limit kept back."""
+        terms, plan, over_soft = self._matcher.terms, self._plan, []
+        if any(terms[job.shape] for job in pending):
+            pending = self._not_exhausted(pending)
+        while pending and len(plan.jobs) < self._most and (self._free.cpus > 0 or self._ahead):
+            job = self._ranking.first(pending)
+            pending.remove(job)
+            allowed = self._most - len(plan.jobs)
+            if meters := terms[job.shape]:
+                if self._heeds_soft and any(
+                    m.is_soft and not m.room(self._totals()) for m in meters
+                ):
+                    over_soft.append(job)
+                    continue
+                allowed = min([allowed, *(self._room_under(meter, job) for meter in meters)])
+                if not allowed:
+                    self._keep_meters(job, meters, bool(pending))
+                    continue
+            if fit := self._room_on_worker(job):
+                count = 1 if pending else min(fit, allowed)
+            elif not (count := min(self._room_ahead(job), allowed)):
+                pending = self._keep_worker(job, pending)
+                continue
+            following = self._give(job, count, meters or (), bool(fit))
+            if following is not None:
+                insort(pending, following, key=arrival)
+        return over_soft
+
+    def _totals(self) -> dict[Hashable, int]:
+        if self._used is None:
+            self._used = dict(self._scene.used())
+        return self._used
+
+    def _not_exhausted(self, pending: list[Job]) -> list[Job]:
+        """Limits come before priority. One that is only short of room may yet keep some."""
+        terms, used = self._matcher.terms, self._totals()
+        left = [
+            job
+            for job in pending
+            if all(m.is_soft or used.get(m.key, 0) < m.amount for m in terms[job.shape] or ())
+        ]
+        self._plan.is_metered |= len(left) < len(pending)
+        return left
+
+    def _room_under(self, meter: Meter, job: Job) -> int:
+        if meter.is_soft and not self._heeds_soft:
+            return self._most
+        room = meter.room(self._totals())
+        if kept := self._plan.reservations.get(meter.key):
+            return min(room, kept.room_for(job.needs, (meter.weight,), self._now))
+        return room
+
+    def _room_on_worker(self, job: Job) -> int:
+        fit = self._free.room_for(job.needs)
+        if fit and (kept := self._plan.reservations.get(None)):
+            return min(fit, kept.room_for(job.needs, backfill.of_worker(job.needs), self._now))
+        return fit
+
+    def _room_ahead(self, job: Job) -> int:
+        """Queueing short jobs up would keep their CPUs from a job that ranks above them."""
+        if self._is_contended or job.needs.never_twice:
+            return 0
+        # The worker counted on free room for this shape, which may have gone to others.
+        if self._backlogs and job.shape not in self._backlogs:
+            return 0
+        return self._ahead.get(job.shape, 0)
+
+    def _give(self, job: Job, count: int, meters: Sequence[Meter], takes_room: bool) -> Job | None:
+        """Give the job, and those behind it up to `count`. Returns the next of its shape."""
+        needs, shape, plan = job.needs, job.shape, self._plan
+        if shape in self._backlogs:
+            jobs, given = self._backlogs[shape]
+        else:
+            most = min(self._free.room_for(needs) + self._ahead.get(shape, 0), self._most)
+            for meter in meters:
+                most = most if meter.is_soft else min(most, meter.room(self._totals()))
+            is_last = self._free.cpus <= needs.cpus and not self._ahead
+            jobs, given = [job] if is_last else self._scene.backlog(job, most + 1), 0
+        count = min(count, len(jobs) - given)
+        plan.jobs += [job] if count == 1 else jobs[given : given + count]
+        self._backlogs[shape] = jobs, given + count
+        self._ranking.give(job, count)
+        if takes_room:
+            self._free = self._free.less(needs, count)
+            if kept := plan.reservations.get(None):
+                kept.give(needs, backfill.of_worker(needs), count, self._now)
+        else:
+            self._ahead = {s: n for s, n in self._ahead.items() if s != shape}
+        for meter in meters:
+            used = self._totals()
+            used[meter.key] = used.get(meter.key, 0) + meter.weight * count
+            if kept := plan.reservations.get(meter.key):
+                kept.give(needs, (meter.weight,), count, self._now)
+        return jobs[given + count] if given + count < len(jobs) else None
+
+    def _keep_meters(self, job: Job, meters: Sequence[Meter], do_others_wait: bool) -> None:
+        """A wide job would starve under a limit that narrow ones keep refilling."""
+        self._plan.is_metered = True
+        used, kept = self._totals(), self._plan.reservations
+        lacking = [m for m in meters if not m.is_soft and not m.room(used)]
+        if not do_others_wait or any(meter.limit.rule.resource is None for meter in lacking):
+            return
+        # One that its own limit stops has no claim on what everybody shares.
+        for meter in [m for m in lacking if m.limit.rule.scope != "o"] or lacking:
+            if meter.key not in kept and (free := meter.amount - used.get(meter.key, 0)) > 0:
+                kept[meter.key] = self._reserve_meter(job, meter, free)
+
+    def _reserve_meter(self, job: Job, meter: Meter, free: int) -> Reservation:
+        meters, here = self._matcher.meters, self._matcher.site.name
+
+        def takes(other: Job) -> Sequence[int]:
+            site = other.site if other.worker else here
+            return (sum([m.weight for m in meters.of(other, site) if m.key == meter.key]),)
+
+        if not self._matcher.policy.backfill:
+            return Reservation(job, self._now, False, [0])
+        return backfill.reserve(job, (free,), takes, self._endings(None), self._now)
+
+    def _keep_worker(self, job: Job, pending: list[Job]) -> list[Job]:
+        """The first job that does not fit keeps room. Returns those that may still be given."""
+        is_first, self._is_contended, self._ahead = not self._is_contended, True, {}
+        free, now = self._free, self._now
+        cpus = free.cpus
+        pending = [other for other in pending if other.needs.cpus <= cpus]
+        if not (pending and is_first):
+            return pending
+        if not self._matcher.policy.backfill:
+            self._plan.reservations[None] = Reservation(job, now, False, [0, 0, 0])
+            return []
+        ends = self._endings(self._matcher.worker)
+        kept = backfill.reserve(job, astuple(free), _of_worker, ends, now)
+        if self._is_chosen(kept):
+            self._plan.reservations[None] = kept
+        return [other for other in pending if self._room_on_worker(other)]
+
+    def _endings(self, worker: str | None) -> Iterable[Ending]:
+        earlier = self._scene.endings(worker)
+        if not self._plan.jobs:
+            return earlier
+        return merge(earlier, backfill.endings(self._plan.jobs, self._now), key=itemgetter(0))
+
+    def _is_chosen(self, kept: Reservation) -> bool:
+        """Whether this worker is one that should keep room. All of them would be a waste."""
+        job, me, now = kept.job, self._matcher.worker, self._now
+        peers = self._scene.peers()
+        if not peers.keys() - {me}:
+            return True
+        prospects = [_prospect(kept, self._free, me)]
+        for worker, free in peers.items():
+            if worker != me and free.room_for(job.needs):
+                ends = list(self._scene.endings(worker))
+                for _, _, other in ends:
+                    free = free.less(other.needs)
+                there = backfill.reserve(job, astuple(free), _of_worker, ends, now)
+                prospects.append(_prospect(there, free, worker))
+        prospects.sort()
+        wanted = 1 + (now - job.ready_at) // _PATIENCE if prospects[0][0] else 1
+        return any(worker == me for *_, worker in prospects[:wanted])
+
+
+def _of_worker(job: Job) -> Sequence[int]:
+    return backfill.of_worker(job.needs)
+
+
+def _prospect(kept: Reservation, free: Resources, worker: str) -> tuple[bool, int, str]:
+    """The soonest that is sure, or else the emptiest, which stays so as it empties."""
+    return not kept.is_sure, kept.at if kept.is_sure else -free.cpus, worker

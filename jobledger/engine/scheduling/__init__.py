@@ -1,0 +1,1 @@
+"""Matching, limits and quarantines, against the database."""

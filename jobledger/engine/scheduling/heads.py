@@ -1,0 +1,57 @@
+"""Reading the front of the queue, at a cost that does not grow with the queue."""
+
+import time
+from collections import Counter
+
+from jobledger.domain.job.state import Job
+from jobledger.domain.matching.matcher import Matcher, Scene
+from jobledger.domain.matching.ranking import Ranking, arrival
+from jobledger.projections import queue
+from jobledger.store.database import Database
+
+#: Of a line with more shapes than this, a round looks at only so many, the best first.
+_WINDOW = 100
+#: Reading all of such a line takes at most this share of the time.
+_UPKEEP = 0.05
+
+
+class Heads:
+    def __init__(self, database: Database, matcher: Matcher) -> None:
+        self._database, self._matcher = database, matcher
+        #: By line: until when its shapes need not be read again, and those shapes, best last.
+        self._crowded: dict[int, tuple[float, list[int]]] = {}
+        #: Whether the last reading passed over a line that a limit or the site had shut.
+        self.has_skipped = False
+
+    def read(self, scene: Scene, ranking: Ranking) -> list[Job]:
+        """The first job of each shape that may matter, ready or not, in the order of arrival."""
+        found = queue.heads(self._database, self._matcher.site.name)
+        self.has_skipped = False
+        if len(found) >= queue.FIRST_SHAPES:
+            sizes = Counter(job.line for job in found)
+            longer = {job.line or 0: job for job in found if sizes[job.line] == queue.FIRST_SHAPES}
+            found = [job for job in found if job.line not in longer]
+            self._crowded = {line: each for line, each in self._crowded.items() if line in longer}
+            for line, job in longer.items():
+                if self._matcher.is_shut(job, scene):
+                    self.has_skipped = True
+                else:
+                    found += self._of_line(line, ranking)
+        return sorted(found, key=arrival)
+
+    def _of_line(self, line: int, ranking: Ranking) -> list[Job]:
+        began = time.monotonic()
+        until, shapes = self._crowded.get(line, (0.0, []))
+        while began < until and shapes:
+            found = queue.heads_of_line(self._database, line, shapes[-_WINDOW:])
+            shapes[-_WINDOW:] = [job.shape for job in ranking.within_line(found)[::-1]]
+            if found:
+                return found
+        found = queue.heads_of_line(self._database, line, None)
+        if len(found) <= _WINDOW:
+            self._crowded.pop(line, None)
+            return found
+        found = ranking.within_line(self._matcher.able(found))
+        until = began + (time.monotonic() - began) / _UPKEEP
+        self._crowded[line] = until, [job.shape for job in reversed(found)]
+        return found[:_WINDOW]

@@ -1,0 +1,1 @@
+"""Why a job waits, or why it failed."""

@@ -1,0 +1,84 @@
+import pytest
+
+from jobledger.adapters.client.context import identity
+from jobledger.domain.site.description import Description
+
+pytestmark = pytest.mark.usefixtures("everyone")
+
+
+def test_it_names_the_limit_with_numbers_and_who_set_it_now_and_then(
+    ledger, submit, worker, reasons
+):
+    ledger.set_limits("max_run=[u:PBS_GENERIC=4]", reason="slow disks")
+    submit(owner="alice", array="1-6")
+    claimed = worker.claim()
+    now, position, time = (
+        reasons("1[6]"),
+        ledger.port.head(),
+        ledger.history("1[4]")[-1].recorded_at,
+    )
+    assert now["limit"].startswith(
+        "at site local: alice runs 4 of 4 jobs, by the limit max_run=[u:PBS_GENERIC=4] that "
+        f"{identity()[0]} set on 20"
+    )
+    assert "(slow disks)" in now["limit"]
+    assert now["queued"].startswith("it is number 2 in the queue of site local")
+    ledger.unset_limits("max_run")
+    for id in claimed + worker.claim():
+        worker.end(id)
+    worker.leave()
+    assert reasons("1[6]", position=position) == now
+    assert reasons("1[6]", as_of=time) == reasons("1[6]", known_at=time) == now
+
+
+def test_it_gives_the_blocker_at_each_site(ledger, submit, puppet, reasons):
+    gpu = {"tags": ("gpu",), "resources": {"matlab": 2}}
+    sites = {f"plain{n}": Description() for n in range(9)}
+    sites |= {"small": Description(cpus=2, **gpu), "idle": Description(**gpu)}
+    ledger.port.add_sites(sites | {"full": Description(**gpu)}, "*", False)
+    submit(array="1-3", cpus=3, tags=("gpu",), resources={"matlab": 1})
+    puppet(ledger.port, site="full").claim()
+    said = [reason.message for reason in ledger.why("1[3]").reasons]
+    assert said == [
+        "at site full: it needs 1, and site full holds 2 of 2 matlab, by the site's capacity",
+        "at site idle: no worker is alive",
+        "not at sites local, plain0, plain1 and 7 more: the site lacks the tag gpu",
+        "at site small: it needs 3, and site small may hold 2 CPUs, by the site's capacity",
+        "it is first in the queue of site full",
+    ]
+
+
+def test_it_says_when_a_job_can_never_run(ledger, submit, worker, reasons):
+    ledger.set_limits("max_run_res.mem=[u:ann=1mb]")
+    said = reasons(submit(owner="ann", memory=2 << 20))
+    assert list(said) == ["limit", "never"]
+    assert "it needs 2 MiB, and ann may hold 1 MiB of memory" in said["limit"]
+
+
+def test_it_gives_the_place_in_the_queue_and_the_grounds(ledger, submit, worker, reasons):
+    ledger.set_policy(owner_shares={"bob": 3})
+    first = submit(owner="ann", group="ann", cpus=8)
+    worker.claim(), worker.start(first)
+    submit(owner="ann", group="ann", array="1-2"), submit(owner="ann", group="ann", memory=5)
+    submit(owner="ann", group="ann", after=first)
+    job = submit(owner="ann", group="ann")
+    submit(owner="bob", group="bob", array="1-4"), submit(owner="cat", priority=1)
+    submit(owner="ann", group="ann", memory=5)
+    position = ledger.port.head()
+    worker.leave()
+    said = reasons(job, position=position)
+    assert said["busy"] == "at site local: node1 has the most room, 0 CPUs, and it needs 1"
+    assert said["queued"].startswith(
+        "it is number 9 in the queue of site local, behind 1 of higher priority, 4 of owners who "
+        "have used less of their share, 3 that came earlier; recent use is "
+    )
+    assert said["queued"].endswith("by ann, against 0 CPU seconds by bob with a share of 3")
+
+
+def test_it_says_for_whom_the_free_room_is_kept(submit, worker, reasons):
+    first = submit(cpus=4, walltime=60)
+    worker.claim(), worker.start(first)
+    big, small = submit(cpus=8), submit(walltime=600)
+    assert worker.claim(4) == []
+    assert f"the room on node1 is kept for job {big}" in reasons(small)["reserved"]
+    assert "4 CPUs, and it needs 8" in reasons(big)["busy"]
