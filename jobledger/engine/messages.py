@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from jobledger.domain.event import Recorded
 from jobledger.domain.job.attempts import Attempt
-from jobledger.domain.job.events import Cause
+from jobledger.domain.job.events import Cause, TrialOf
 from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.reports import Report
 from jobledger.domain.job.spec import Spec
@@ -15,6 +15,7 @@ from jobledger.domain.ledger import Context
 from jobledger.domain.matching import Room
 from jobledger.domain.site.description import UNDESCRIBED, Description
 from jobledger.domain.site.state import Site, SiteState
+from jobledger.domain.trial.metrics import Measurements
 from jobledger.domain.worker import WorkerJoined
 
 #: The most jobs that one transaction changes, so that no client keeps the others waiting.
@@ -118,6 +119,8 @@ class Sync(Struct):
     room: Room | None = None
     wants_held: bool = False
     wants_pending: bool = False
+    #: An attempt's last ones come no later than its end.
+    measurements: list[Measurements] = []
 
 
 class Order(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -133,6 +136,7 @@ class Order(Struct, frozen=True, omit_defaults=True, gc=False):
     context: Context
     sandboxes: tuple[str, ...] | None = None
     environment: dict[str, str] | None = None
+    trial: TrialOf | None = None
 
 
 class Synced(Struct):

@@ -8,6 +8,7 @@ from jobledger.domain.capacity import Resources
 from jobledger.domain.job.reports import Report
 from jobledger.domain.matching import Room
 from jobledger.domain.site.state import Site
+from jobledger.domain.trial.metrics import Measurements
 from jobledger.engine.messages import Order, Piece
 from jobledger.engine.port import Port
 
@@ -45,9 +46,11 @@ class Observations:
     contents: list[bytes] = field(default_factory=list)
     output: list[Piece] = field(default_factory=list)
     streamed: list[AttemptId] = field(default_factory=list)
+    #: Of trials. An attempt's last ones come no later than its `End`.
+    measurements: list[Measurements] = field(default_factory=list)
 
     def __bool__(self) -> bool:
-        return bool(self.reports or self.output)
+        return bool(self.reports or self.output or self.measurements)
 
 
 class Executor(Protocol):

@@ -8,6 +8,7 @@ from importlib.metadata import entry_points
 from typing import NamedTuple
 
 from jobledger.domain.errors import BadInput
+from jobledger.domain.experiment.plan import Plan
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.site.description import Description
 
@@ -52,6 +53,7 @@ class Reading(NamedTuple):
     partial: frozenset[str] = frozenset()
     #: Where the file holds a credential. Each is masked in `sites`, and none may be recorded.
     credentials: tuple[str, ...] = ()
+    experiment: Plan | None = None
 
 
 class Format(NamedTuple):

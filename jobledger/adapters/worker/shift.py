@@ -111,6 +111,7 @@ class Shift:
         unsent.contents += seen.contents
         unsent.output += seen.output
         unsent.streamed += seen.streamed
+        unsent.measurements += seen.measurements
 
     def _settle(self, report: Report) -> Report:
         if (id := (report.job, report.attempt)) not in self._promised:
@@ -128,7 +129,7 @@ class Shift:
         room = self._executor.room() if claims and not confirmed else None
         request = Sync(
             self._worker, self._batch, sent.reports, sent.contents, sent.output, sent.streamed,
-            room, wants_pending=wants_pending,
+            room, wants_pending=wants_pending, measurements=sent.measurements,
         )  # fmt: skip
         self._synced_at = time.monotonic()
         answer = self._persist(request)

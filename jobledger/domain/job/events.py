@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Raw, Struct
 
 from jobledger.domain.event import Event
-from jobledger.domain.job.spec import Dependency, Spec
+from jobledger.domain.job.spec import NO_KWARGS, Dependency, Spec
 
 NO_RESULT = Raw(b"null")
 
@@ -136,6 +136,15 @@ class Retracted(Event, frozen=True):
     reason: str | None = None
 
 
+class TrialOf(Struct, frozen=True, omit_defaults=True):
+    """The trial that a job runs."""
+
+    experiment: int
+    number: int
+    #: A JSON object.
+    parameters: Raw = NO_KWARGS
+
+
 class Submitted(Event, frozen=True):
     """An array element's has no fields: the spec is stored once, on its parent."""
 
@@ -148,6 +157,7 @@ class Submitted(Event, frozen=True):
     #: The job's place among those submitted under `key`.
     key_index: int | None = None
     sighting: Sighting | None = None
+    trial: TrialOf | None = None
 
 
 class SanityPassed(Event, frozen=True):

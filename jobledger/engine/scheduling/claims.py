@@ -84,7 +84,7 @@ def orders(
         Order(
             job.id, job.attempt, str(job.owner), job.shape, job.needs,
             entry.spec_of(first := firsts[job.number]), digest := str(first.context),
-            context(digest), job.sandboxes, private.get(job.number),
+            context(digest), job.sandboxes, private.get(job.number), first.trial,
         )
         for job in claimed
     ]  # fmt: skip

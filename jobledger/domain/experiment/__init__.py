@@ -1,0 +1,1 @@
+"""The Experiment aggregate: a search for the best parameters."""

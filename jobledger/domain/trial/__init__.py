@@ -1,0 +1,1 @@
+"""The Trial aggregate: one set of parameters, and how well it did."""
