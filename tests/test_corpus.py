@@ -18,6 +18,7 @@ import pytest
         "slurm-sacct",
         "swf",
         "pegasus-sites",
+        "kubeflow",
     ],
 )
 def test_the_corpus_is_read_as_expected(shared, workdir, folder):
