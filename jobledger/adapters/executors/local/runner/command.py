@@ -41,6 +41,11 @@ class Commands:
         os.chdir(invocation.directory)
         stdout, stderr = self._streams.redirect(invocation, _shared_streams(task))
         self._argv = invocation.argv
+        if task.spec.roles or task.spec.image or task.spec.volumes:
+            from jobledger.adapters.executors.local.runner import containers
+
+            self._argv = containers.command(task.spec, self._argv, around.gpus)
+            containers.give_notice(task.spec)
         self._env = around.env | invocation.env | launch.variables(task) | self._marker
         self._env["PWD"] = invocation.directory
         # posix_spawnp searches this process's own PATH.

@@ -52,6 +52,10 @@ class Functions:
         stdout = stderr = None
         if spec.stdin or spec.stdout or spec.stderr:
             stdout, stderr = self._streams.redirect(launch.plain_invocation(task))
+        if spec.image or spec.volumes:
+            from jobledger.adapters.executors.local.runner import containers
+
+            containers.give_notice(spec)
         variables = launch.variables(task)
         for name, value in variables.items():
             if self._variables.get(name) != value:
