@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint bench postgresql
+.PHONY: install demo test lint bench postgresql kubernetes
 
 install: .venv/installed postgresql
 
@@ -16,11 +16,14 @@ install: .venv/installed postgresql
 postgresql: .venv/installed
 	@sh scripts/install-postgresql.sh
 
+kubernetes: .venv/installed
+	@sh scripts/install-kubernetes.sh
+
 demo: install
 	@$(BIN)/jobledger demo
 
-test: install
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4
+test: install kubernetes
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -12,6 +12,11 @@ def is_installed(name: str) -> bool:
     return name in entry_points(group=_GROUP).names
 
 
+def is_remote(name: str) -> bool:
+    """Whether its jobs run elsewhere than on the worker's machine."""
+    return bool(getattr(load(name), "is_remote", False))
+
+
 def load(name: str) -> Callable[[Workplace], Executor]:
     """A worker of a site whose executor is not installed runs the jobs itself."""
     entries = entry_points(group=_GROUP)

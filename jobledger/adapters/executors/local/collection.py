@@ -13,7 +13,8 @@ from jobledger.domain import sanity
 from jobledger.domain.errors import Refused
 from jobledger.domain.job.events import File
 from jobledger.domain.quantities import format_size
-from jobledger.engine.messages import Piece
+from jobledger.domain.site.state import Site
+from jobledger.engine.messages import Order, Piece
 
 #: Output up to this size travels with its report.
 _SMALL = 64 << 10
@@ -44,21 +45,31 @@ def into(contents: list[bytes]) -> Store:
 
 
 def collect(attempt: Attempt, store: Store) -> tuple[File, ...]:
-    files = []
-    for role, tap in _streams(attempt):
-        if (size := _size(tap.path) - tap.offset) > 0:
-            skipped = max(size - LARGEST, 0)
-            note = f"the first {skipped} bytes are not kept" if skipped else None
-            files.append(_keep(role, role, tap.path, tap.offset + skipped, store, note))
+    kept = (keep_stream(role, tap.path, tap.offset, store) for role, tap in _streams(attempt))
+    files = list(filter(None, kept))
     if attempt.began is not None and attempt.order.spec.outputs:
-        files += _declared(attempt, store)
+        files += declared(attempt.order, _directory(attempt), store)
     return tuple(files)
 
 
+def keep_stream(role: Any, path: str, offset: int, store: Store) -> File | None:
+    if (size := _size(path) - offset) <= 0:
+        return None
+    skipped = max(size - LARGEST, 0)
+    note = f"the first {skipped} bytes are not kept" if skipped else None
+    return _keep(role, role, path, offset + skipped, store, note)
+
+
 def publish(attempt: Attempt, is_wanted: Callable[[], bool]) -> tuple[File, ...]:
+    return store_data(attempt.order, attempt.site, _directory(attempt), is_wanted)
+
+
+def store_data(
+    order: Order, site: Site, root: str, is_wanted: Callable[[], bool]
+) -> tuple[File, ...]:
     """Copy a successful job's output data to the site's storage: all of it, or none."""
-    spec, job, owner = attempt.order.spec, attempt.order.job, attempt.order.owner
-    root, sources, unmade = _directory(attempt), {}, []
+    spec, job, owner = order.spec, order.job, order.owner
+    sources, unmade = {}, []
     for entry in sanity.lfns(spec.output_data):
         if entry.startswith("/"):
             directory, _, last = entry.rstrip("/").rpartition("/")
@@ -74,18 +85,24 @@ def publish(attempt: Attempt, is_wanted: Callable[[], bool]) -> tuple[File, ...]
             if products.leads_outside(root, name):
                 raise Refused(f"{name} {_OUTSIDE}: copy it there instead")
             sources[f"{directory}/{name}"] = os.path.join(root, name)
-    return (*moves.stage_out(attempt.site, sources, is_wanted), *unmade)
+    return (*moves.stage_out(site, sources, is_wanted), *unmade)
 
 
 def live(attempt: Attempt) -> Iterator[Piece]:
     """What a running attempt has printed since the last call."""
     for stream, tap in attempt.taps().items():
         sent = (attempt.streamed or {}).get(stream, 0)
-        if sent < _MOST_LIVE and _size(tap.path) > tap.offset + sent:
-            with suppress(OSError), open(tap.path, "rb") as file:
-                data = os.pread(file.fileno(), _PIECE, tap.offset + sent)
-                attempt.streamed = (attempt.streamed or {}) | {stream: sent + len(data)}
-                yield Piece(*attempt.id, stream, sent, data)
+        if data := unsent(tap.path, tap.offset, sent):
+            attempt.streamed = (attempt.streamed or {}) | {stream: sent + len(data)}
+            yield Piece(*attempt.id, stream, sent, data)
+
+
+def unsent(path: str, offset: int, sent: int) -> bytes:
+    """The next piece of a stream that begins at `offset` in a file."""
+    if sent < _MOST_LIVE and _size(path) > offset + sent:
+        with suppress(OSError), open(path, "rb") as file:
+            return os.pread(file.fileno(), _PIECE, offset + sent)
+    return b""
 
 
 def clean_up(attempt: Attempt, has_output: bool) -> None:
@@ -105,10 +122,9 @@ def _streams(attempt: Attempt) -> list[tuple[Any, wire.Tap]]:
     return found
 
 
-def _declared(attempt: Attempt, store: Store) -> Iterator[File]:
-    root = _directory(attempt)
+def declared(order: Order, root: str, store: Store) -> Iterator[File]:
     seen: set[str] = set()
-    for pattern in attempt.order.spec.outputs:
+    for pattern in order.spec.outputs:
         names = products.matching(root, pattern)
         if not names:
             yield File("output", pattern, note="the job did not make it")

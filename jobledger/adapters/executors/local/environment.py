@@ -41,10 +41,10 @@ def given(order: Order, site: Site) -> dict[str, str]:
     inherited = (order.environment or {}).items()
     env = order.context.env | {k: v for k, v in inherited if not k.startswith(_SCHEDULERS)}
     by_name = {name: env[name] for name in order.spec.inherit_env if name in env}
-    return env | _of_site(site) | by_name
+    return env | of_site(site) | by_name
 
 
-def _of_site(site: Site) -> dict[str, str]:
+def of_site(site: Site) -> dict[str, str]:
     env = {
         name: str(value).lower() if isinstance(value, bool) else str(value)
         for name, value in site.description.profiles.get("env", {}).items()

@@ -11,8 +11,11 @@ from jobledger.adapters.executors.local.scratch import Scratch
 from jobledger.adapters.storage import moves
 from jobledger.domain import sanity
 from jobledger.domain.errors import Refused
+from jobledger.domain.job.events import File
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.site import locations
+from jobledger.domain.site.state import Site
+from jobledger.engine.messages import Order
 from jobledger.engine.port import Port
 
 
@@ -42,8 +45,17 @@ def stage(port: Port, attempt: Attempt, is_open: Callable[[], bool]) -> None:
         with open(f"{scratch}/script", "wb") as script:
             script.writelines(port.read_file(spec.script.digest))
         os.chmod(script.name, 0o700)
+    attempt.inputs = fill(
+        port, order, attempt.site, work, lambda: is_open() and not attempt.is_abandoned
+    )
+
+
+def fill(
+    port: Port, order: Order, site: Site, work: str, is_wanted: Callable[[], bool]
+) -> tuple[File, ...]:
+    """Put its input files in an empty directory, and give the logical files among them."""
     for sandbox in order.sandboxes or ():
-        with tempfile.TemporaryFile(dir=scratch) as archive:
+        with tempfile.TemporaryFile(dir=work) as archive:
             # Reading to the end verifies the digest, before anything is unpacked.
             archive.writelines(port.read_file(sandbox))
             archive.seek(0)
@@ -51,15 +63,12 @@ def stage(port: Port, attempt: Attempt, is_open: Callable[[], bool]) -> None:
                 _unpack(tar, work)
     targets: dict[str, str] = {}
     taken = set(os.listdir(work))
-    for lfn in input_lfns(spec):
+    for lfn in input_lfns(order.spec):
         if (name := os.path.basename(lfn)) in taken:
             raise Refused(f"two inputs have the name {name}")
         taken.add(name)
         targets[lfn] = f"{work}/{name}"
-    if targets:
-        attempt.inputs = moves.stage_in(
-            attempt.site, targets, lambda: is_open() and not attempt.is_abandoned
-        )
+    return moves.stage_in(site, targets, is_wanted) if targets else ()
 
 
 def _make_scratch(attempt: Attempt) -> str:

@@ -1,0 +1,1 @@
+"""Runs jobs on a Kubernetes cluster, as Jobs or through Kubeflow."""
