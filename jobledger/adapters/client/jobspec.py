@@ -260,7 +260,8 @@ class JobSpec(BaseModel):
 
     def stored_fields(self) -> dict[str, Any]:
         """The fields that were given, under the names and in the forms that the log stores."""
-        given, found = self.__dict__, {}
+        given = self.__dict__
+        found: dict[str, Any] = {}
         for name in self.__pydantic_fields_set__:
             if (value := given[name]) is not None:
                 stored_name, convert = _STORED_AS.get(name) or (name, None)
