@@ -13,6 +13,7 @@ from msgspec import inspect
 
 from jobledger.domain.capacity import BUILT_IN
 from jobledger.domain.event import Fact, Recorded
+from jobledger.domain.experiment.plan import CHANGEABLE
 from jobledger.domain.imports import IMPORT_PREFIX
 from jobledger.domain.ledger import CONTEXT_PREFIX, LEDGER_STREAM
 from jobledger.domain.policy.events import POLICY_STREAM
@@ -32,10 +33,12 @@ _KEPT = {
     "Dependency": "job",
     "Description": "cpus memory gpus walltime",
     "Evidence": "job attempt failed_at seconds exit_code",
+    "ExperimentChanged": "next_trial",
     "File": "size",
     "ImportFinished": "records rejected periods",
     "Node": "cpus memory gpus",
     "Outcome": "exit_code signal cpu_seconds peak_memory",
+    "Plan": "concurrency max_trials max_duration",
     "Policy": """max_lfns max_sandbox_size retries infrastructure_retries backoff backoff_factor
                  backoff_max stall_after lost_after backfill ageing half_life quarantine_jobs
                  quarantine_owners quick_failure probe_after""",
@@ -48,9 +51,13 @@ _KEPT = {
     "Spec": """cpus memory gpus walltime singleton priority start_after hold retries never_twice
                fresh_directory""",
     "Stalled": "last_heard_at",
+    "Stopping": "first_step factor",
     "Submitted": "key_index",
+    "TrialCancelled": "is_interrupted",
+    "TrialOf": "experiment number",
+    "TrialProposed": "job",
     "Volume": "read_only",
-    "WorkerJoined": "only",
+    "WorkerJoined": "only experiment",
 }
 #: Fields that name a stream or a source record, and must still name it afterwards.
 _REFERENCES = {"Matched.worker", "Retracted.sources", "SiteRetracted.sources"}
@@ -60,9 +67,10 @@ _DROPPED = {"File.digest", "Script.digest"}
 _DROPPED |= {f"{each}.extensions" for each in ("Description", "Directory", "FileServer", "Grid")}
 #: Jobledger's own words, which tell nothing of a site.
 _WORDS = {"", EVERYONE, LOCAL, "PBS_ALL", "PBS_GENERIC", *BUILT_IN, *CHECKS}
-_WORDS |= {*Description.__struct_fields__}
+_WORDS |= {*Description.__struct_fields__, *CHANGEABLE}
 
-_OWN = re.compile(rf"job-\d+(\[\d+\])?(@\d+)?|{LEDGER_STREAM}|{POLICY_STREAM}", re.ASCII)
+_NUMBERED = r"(job-\d+(\[\d+\])?|experiment-\d+|trial-\d+\.\d+)(@\d+)?"
+_OWN = re.compile(rf"{_NUMBERED}|{LEDGER_STREAM}|{POLICY_STREAM}", re.ASCII)
 _SOURCE = re.compile(rf"({IMPORT_PREFIX}.*):(\d+)", re.ASCII)
 _SITE_EVENT = re.compile(rf"({SITE_PREFIX}.*)(@\d+)", re.ASCII)
 _PREFIXES = (SITE_PREFIX, WORKER_PREFIX, CONTEXT_PREFIX, IMPORT_PREFIX)

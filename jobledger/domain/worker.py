@@ -15,6 +15,8 @@ class WorkerJoined(Event, frozen=True):
     capacity: Resources
     #: The numbers of the only jobs that it works on, if `run` started it.
     only: tuple[int, ...] | None = None
+    #: With an empty `only`: the experiment whose trials it works on.
+    experiment: int | None = None
 
 
 class WorkerLeft(Event, frozen=True):

@@ -1,8 +1,8 @@
 """One transaction's decisions: the events, and the projections that move with them."""
 
 import os
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, TypeVar
 
 from jobledger.domain.event import Fact
 from jobledger.domain.job import events
@@ -10,6 +10,7 @@ from jobledger.domain.job.ids import STREAM_PREFIX, WHOLE
 from jobledger.domain.job.state import ACTIVE, WAITING, Job, evolve
 from jobledger.domain.matching.shares import Consumption
 from jobledger.projections import consumption, dependencies, jobs
+from jobledger.projections.documents import Table
 from jobledger.store import environments, leases, locks, log
 from jobledger.store.database import Database
 
@@ -60,7 +61,11 @@ class Changes:
         #: Jobs whose dependants and parents have yet to hear of it, as they were at that moment.
         self.started: dict[str, Job] = {}
         self.ended: dict[str, Job] = {}
+        #: The experiments that may now have room for more trials.
+        self.stirred: set[int] = set()
         self._worker = worker
+        self._documents: dict[Table[Any], dict[str, Any]] = {}
+        self._unsaved_documents: dict[Table[Any], dict[str, Any]] = {}
         self._batch = log.Batch()
         self._unsaved: dict[str, Job] = {}
         self._new_edges: list[dependencies.Edge] = []
@@ -119,24 +124,46 @@ class Changes:
             self._disturbed.add(before.worker)
         return job
 
-    def record_other(self, stream: str, version: int, facts: list[Fact]) -> None:
+    def documents(self, table: Table[T], ids: Collection[str]) -> list[T]:
+        """Those of the table's states that exist, as they stand in this transaction."""
+        known = self._documents.setdefault(table, {})
+        unknown = [id for id in ids if table.prefix + id not in known]
+        known |= {state.stream: state for state in table.load(self.database, unknown)}  # type: ignore[attr-defined]
+        return [known[name] for id in ids if (name := table.prefix + id) in known]
+
+    def keep(self, table: Table[T], stream: str, state: T) -> None:
+        """Save the state that a stream's events in this transaction lead to."""
+        self._documents.setdefault(table, {})[stream] = state
+        self._unsaved_documents.setdefault(table, {})[stream] = state
+
+    def record_other(
+        self,
+        stream: str,
+        version: int,
+        facts: list[Fact],
+        caused_by: str | None = None,
+        wake: bool = True,
+    ) -> None:
         """Record events of a stream that is not a job's, and that stands at `version`."""
         for number, fact in enumerate(facts, version + 1):
-            fact.caused_by = self.caused_by
+            fact.caused_by = caused_by or self.caused_by
             self._batch.add(stream, number, fact)
-            self._wake = True
+            self._wake |= wake
 
     def save_rows(self) -> None:
         """Write the jobs' rows now, for a query that must see them."""
         if self._unsaved:
             jobs.save(self.database, list(self._unsaved.values()))
             self._unsaved.clear()
-        self._save_consumption()
+        self._save_others()
 
-    def _save_consumption(self) -> None:
+    def _save_others(self) -> None:
         if self._consumption.totals:
             consumption.add(self.database, self._consumption.totals)
             self._consumption.totals.clear()
+        while self._unsaved_documents:
+            table, states = self._unsaved_documents.popitem()
+            table.save(self.database, states.values())
 
     def save_edges(self) -> None:
         if self._new_edges:
@@ -153,7 +180,7 @@ class Changes:
             return
         if len(self._unsaved) > _FEW:
             self.save_rows()
-        self._save_consumption()
+        self._save_others()
         self.save_edges()
         if self._spent_environments:
             environments.drop(self.database, self._spent_environments)

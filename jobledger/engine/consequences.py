@@ -1,4 +1,4 @@
-"""What one job's start or end means for others: its array's parent, and its dependants."""
+"""What one job's start or end means for others: its array, its trial, and its dependants."""
 
 from jobledger.domain.event import PRESENT
 from jobledger.domain.job import decisions
@@ -22,6 +22,10 @@ def settle(changes: Changes) -> bool:
         _tell_parents(changes)
         started, ended = changes.started, changes.ended
         changes.started, changes.ended = {}, {}
+        if of_trials := [job for job in ended.values() if job.trial]:
+            from jobledger.engine.experiments import trials
+
+            trials.follow(changes, of_trials)
         changes.save_edges()
         only_started = started.keys() - ended.keys()
         edges = dependencies.waiting_for(changes.database, only_started, ended, max(budget, 0) + 1)

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from jobledger.domain.policy.limits import InForce
     from jobledger.domain.policy.state import Policy
     from jobledger.domain.sanity import Check
+    from jobledger.engine.experiments.service import ExperimentsService
     from jobledger.engine.imports.port import ImportsPort
     from jobledger.engine.past.port import PastPort
     from jobledger.engine.port import Watch
@@ -89,12 +90,21 @@ class Engine:
 
         return ImportsService(self._database, self.set_up)
 
+    @cached_property
+    def experiments(self) -> "ExperimentsService":
+        from jobledger.engine.experiments.service import ExperimentsService
+
+        return ExperimentsService(self._database, self._submitting)
+
     def submit(self, submission: m.Submission) -> list[Job]:
+        return self._submitting().submit(submission)
+
+    def _submitting(self) -> "Submitter":
         if self._submitter is None:
             from jobledger.engine.submit import Submitter
 
             self._submitter = Submitter(self.set_up(), self._surroundings.checks())
-        return self._submitter.submit(submission)
+        return self._submitter
 
     def control(self, control: m.Control) -> list[m.Change]:
         from jobledger.engine.control import control as run
@@ -117,8 +127,11 @@ class Engine:
         if self._shift is None or self._shift[0] != sync.worker:
             from jobledger.engine.workers import Shift
 
-            self._shift = sync.worker, Shift(self._database, sync.worker)
+            self._shift = sync.worker, Shift(self._database, sync.worker, self._drive)
         return self._shift[1].sync(sync)
+
+    def _drive(self, experiments: Sequence[int]) -> bool:
+        return self.experiments.driver.drive(experiments)
 
     def leave(self, worker: str, reason: str) -> None:
         from jobledger.engine.workers import leave

@@ -83,4 +83,8 @@ def reenter(
             environments.put(changes.database, job.number, variables)
         if job.element != WHOLE:
             changes.record(whole, decisions.rerun(whole, reason, changes.now))
+    if job.trial:
+        from jobledger.engine.experiments import trials
+
+        facts += trials.reopen(changes, job, reason)
     return facts + blocked

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
+from typing import Any
 
 from jobledger.domain.event import PRESENT, Cut, Recorded
 from jobledger.domain.job.ids import STREAM_PREFIX, job_id
@@ -12,7 +13,8 @@ from jobledger.domain.matching.shares import Consumption
 from jobledger.engine import stories
 from jobledger.engine.changes import Changes, command_id, decide
 from jobledger.engine.messages import CHUNK, Replay
-from jobledger.projections import consumption, dependencies, jobs
+from jobledger.projections import consumption, dependencies, experiments, jobs
+from jobledger.projections.documents import Table
 from jobledger.store import log
 from jobledger.store.database import Database
 
@@ -86,6 +88,11 @@ def rebuild(database: Database) -> Replay:
             differences += len(mended)
             named = (named + mended)[:_MOST_NAMED]
     strays = dependencies.remove_strays(database)
+    for table in experiments.TABLES:
+        strays += table.strays(database, remove=True)
+        for states in table.folded(database):
+            if names := table.differing(database, states):
+                strays += run(partial(_mend_documents, table, names))
     if corrections := consumption.corrections(totals, fold.consumption.totals):
         run(lambda _: consumption.add(database, corrections))
         strays += sorted({f"the use by {owner}" for _, _, owner in corrections})
@@ -122,6 +129,14 @@ def _mend(suspects: list[Folded], changes: Changes) -> list[str]:
         dependencies.remove_jobs(database, ids)
         dependencies.add(database, [edge for _, edges in suspects for edge in edges])
     return ids
+
+
+def _mend_documents(table: Table[Any], streams: list[str], changes: Changes) -> list[str]:
+    read = log.read_named(changes.database, streams)
+    states = {name: table.fold(stream) for name, stream in read.items()}
+    names = table.differing(changes.database, states)
+    table.save(changes.database, [states[name] for name in names])
+    return names
 
 
 def _refold(database: Database, id: str) -> Folded:

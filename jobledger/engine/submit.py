@@ -10,9 +10,11 @@ from msgspec.structs import replace
 
 from jobledger.domain.errors import BadInput, Refused
 from jobledger.domain.event import Fact
+from jobledger.domain.job.events import TrialOf
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.state import FAILED, Job
 from jobledger.domain.ledger import CONTEXT_PREFIX, Context, inherited
+from jobledger.domain.policy.events import POLICY_STREAM
 from jobledger.domain.sanity import Check
 from jobledger.engine import consequences, entry, upkeep
 from jobledger.engine.admission import Admission, Checked, first_events
@@ -59,9 +61,30 @@ class Submitter:
                         "run `jobledger replay --rebuild`"
                     ) from None
 
+    def vet(self, submission: Submission, context: str) -> Checked:
+        """What the checks find in one job."""
+        return next(Admission(self._database, self._checks).check(submission, context))
+
+    def submit_trials(
+        self, changes: Changes, submission: Submission, context: str, of: list[TrialOf]
+    ) -> list[Job]:
+        """In the caller's transaction, store as many as the limits on the queue let in."""
+        if log.stream_version(self._database, POLICY_STREAM) != self._admission.policy_version:
+            self._admission = Admission(self._database, self._checks)
+        checked = [
+            replace(each, submitted=replace(each.submitted, trial=trial))
+            for each, trial in zip(self._admission.check(submission, context), of, strict=True)
+        ]
+        while len(checked) > 1 and self._admission.limits_queue:
+            with suppress(Refused):
+                _hold_to_limits(self._database, checked, changes.now)
+                break
+            checked = checked[: len(checked) // 2]
+        return self._enter(changes, checked, submission)
+
     def _store(self, submission: Submission) -> list[Job]:
         database, admission = self._database, self._admission
-        context, caused_by = self._record_context(submission.context), command_id("submit")
+        context, caused_by = self.record_context(submission.context), command_id("submit")
         is_plain = submission.key is None and not admission.limits_queue
         if is_plain and not any(map(_involves_others, submission.specs)):
             return locks.patiently(database, lambda: self._append(submission, context, caused_by))
@@ -75,7 +98,7 @@ class Submitter:
             return [latest[job.number] for job in stored]
         return stored
 
-    def _record_context(self, context: Context) -> str:
+    def record_context(self, context: Context) -> str:
         if self._context is None or self._context[0] != context:
             database = self._database
             batch = log.Batch()
@@ -124,6 +147,12 @@ class Submitter:
         """Store jobs whose fate depends on others, or on what was stored under their key."""
         earlier = _under_key(changes, checked, submission)
         new = [each for each, job in zip(checked, earlier, strict=True) if job is None]
+        stored = self._enter(changes, new, submission)
+        unsettled = consequences.settle(changes)
+        fresh = (changes.jobs[job.id] for job in stored)
+        return [job or next(fresh) for job in earlier], unsettled
+
+    def _enter(self, changes: Changes, new: list[Checked], submission: Submission) -> list[Job]:
         if self._admission.limits_queue:
             _hold_to_limits(changes.database, new, changes.now)
         sandboxes.mark_assigned(
@@ -140,9 +169,7 @@ class Submitter:
                 environments.put(changes.database, job.number, variables)
             if spec.array is None:
                 entry.enter(changes, job, spec, entry.others(changes, job, spec))
-        unsettled = consequences.settle(changes)
-        fresh = (changes.jobs[job.id] for job in stored)
-        return [job or next(fresh) for job in earlier], unsettled
+        return stored
 
 
 def _involves_others(spec: Spec) -> bool:

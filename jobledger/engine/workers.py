@@ -1,25 +1,23 @@
 """Workers joining, reporting, claiming and leaving."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 
 from jobledger.domain.event import Fact
 from jobledger.domain.job import decisions
-from jobledger.domain.job.reports import End
 from jobledger.domain.job.state import ACTIVE, Job
 from jobledger.domain.ledger import LEDGER_STREAM, LedgerCreated
 from jobledger.domain.quantities import SECOND
 from jobledger.domain.site.decisions import admit_worker
-from jobledger.domain.site.state import Site
 from jobledger.domain.worker import WORKER_PREFIX, WorkerJoined
 from jobledger.engine import consequences, rescue, stories, upkeep
 from jobledger.engine.changes import Changes, decide
+from jobledger.engine.intake import Intake
 from jobledger.engine.messages import HEARTBEAT, Membership, Sync, Synced
 from jobledger.engine.scheduling import claims
-from jobledger.engine.scheduling.quarantine import Review
-from jobledger.projections import dependencies, queue, settings
-from jobledger.store import blobs, leases, live_output, log
+from jobledger.projections import dependencies, experiments, queue, settings
+from jobledger.store import leases, log
 from jobledger.store.database import Conflict, Database
 
 #: `--until-idle` waits for a job whose time comes within this, or within the longest backoff.
@@ -54,8 +52,10 @@ def leave(database: Database, worker: str, reason: str) -> None:
 class Shift:
     """One worker's syncs, and what is worth remembering between them."""
 
-    def __init__(self, database: Database, worker: str) -> None:
-        self._database = database
+    def __init__(
+        self, database: Database, worker: str, drive: Callable[[Sequence[int]], bool]
+    ) -> None:
+        self._database, self._drive = database, drive
         self._worker = worker
         first = log.read_stream(database, worker)[0]
         assert isinstance(first.fact.data, WorkerJoined)
@@ -83,8 +83,13 @@ class Shift:
         self._remember(held, changes.jobs.items())
         # Specs never change, so they are read after the lock is let go.
         answer.orders = claims.orders(self._database, claimed, self._context)
+        if (stirred := self._own_experiments(changes.stirred)) and self._drive(stirred):
+            answer.due_at, answer.pending = changes.now, True
         answer.now = self._database.now()
         return answer
+
+    def _own_experiments(self, numbers: set[int]) -> list[int]:
+        return sorted(numbers if self._joined.only is None else numbers & {self._joined.experiment})
 
     def _remember(self, held: dict[str, Job], changed: Iterable[tuple[str, Job]]) -> None:
         for id, job in changed:
@@ -105,76 +110,39 @@ class Shift:
             self._knows_settings = False
             self._claimer = claims.Claimer(database, self._worker, self._joined)
             answer.site = self._claimer.site
-        self._policy, site = self._claimer.policy, self._claimer.site
+        self._policy = self._claimer.policy
         if wants_held:
             held.clear()
             mine = changes.know(queue.held_by(database, [self._worker]))
             for job in mine:
                 changes.record(job, decisions.revive(job, now))
+        intake = Intake(changes, self._claimer, held)
         if renewal is None or request.batch > renewal.batch:
-            site = self._take_reports(
-                changes, request, held, bool(renewal and renewal.has_suspects)
-            )
+            intake.take(request, self._joined, bool(renewal and renewal.has_suspects))
 
         more = False
         if now >= self._next_upkeep or request.wants_pending:
             changes.save_rows()
             more = upkeep.step(changes, self._policy)
+            changes.stirred.update(experiments.running(database))
             self._next_upkeep = now + int(HEARTBEAT * SECOND)
         if consequences.settle(changes) or more:
             answer.due_at = self._next_upkeep = now
+        if intake.has_stopped_one:
+            leases.disturb(database, [self._worker])
+            answer.due_at = now
         if wants_held:
             latest = (changes.jobs[job.id] for job in mine)
             answer.held = [(job.id, job.attempt) for job in latest if job.state in ACTIVE]
 
         claim = claims.Claim([])
-        if request.room and renewal is not None and site.allows(self._joined.user):
+        if request.room and renewal is not None and intake.site.allows(self._joined.user):
             changes.save_rows()
-            claim = self._claimer.claim(changes, request.room, site)
+            claim = self._claimer.claim(changes, request.room, intake.site)
             answer.due_at = answer.due_at or claim.due_at
         if request.wants_pending and not claim.jobs:
             answer.pending = self._is_work_pending(answer.due_at, claim.is_metered, now)
         return answer, claim.jobs, changes
-
-    def _take_reports(
-        self, changes: Changes, request: Sync, held: dict[str, Job], has_suspects: bool
-    ) -> Site:
-        """Gives the site, with any quarantine that the reports began or lifted."""
-        database, jobs = self._database, changes.jobs
-        if request.contents:
-            blobs.put_small(database, request.contents)
-        for piece in request.output:
-            live_output.add(
-                database, piece.job, piece.attempt, piece.stream, piece.start, piece.data
-            )
-        if request.streamed:
-            live_output.drop(database, request.streamed)
-        changes.load(report.job for report in request.reports if report.job not in held)
-        site, excuses = self._claimer.site, {}
-        if self._joined.only is None and (
-            has_suspects
-            or site.quarantines
-            or any(type(report) is End and report.cause for report in request.reports)
-        ):
-            present = self._claimer.present(changes.now)
-            review = Review(changes, present, site, self._joined.host)
-            review.run(self._ends(request, held | jobs))
-            site, excuses = review.site, review.excuses
-        policy, now = self._policy, changes.now
-        for report in request.reports:
-            if job := jobs.get(report.job) or held.get(report.job):
-                culprit = excuses.get(report.job) if excuses else None
-                changes.record(job, decisions.report(job, report, policy, now, culprit))
-        return site
-
-    def _ends(self, request: Sync, jobs: dict[str, Job]) -> list[tuple[Job, End]]:
-        """Those that will not be refused."""
-        return [
-            (job, report)
-            for report in request.reports
-            if isinstance(report, End) and (job := jobs.get(report.job))
-            if job.attempt == report.attempt and job.state in ACTIVE
-        ]
 
     def _is_work_pending(self, due_at: int | None, is_metered: bool, now: int) -> bool:
         """Whether a retry, a dependency, a limit or a dead worker could still bring work."""
@@ -190,4 +158,4 @@ class Shift:
             for lease in leases.everyone(database)
         ):
             return True
-        return is_metered or dependencies.any_exist(database)
+        return is_metered or dependencies.any_exist(database) or bool(experiments.running(database))

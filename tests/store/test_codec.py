@@ -20,6 +20,8 @@ from jobledger.domain import imports
 from jobledger.domain.capacity import Resources
 from jobledger.domain.errors import Refused
 from jobledger.domain.event import Fact
+from jobledger.domain.experiment import events as experiment
+from jobledger.domain.experiment.plan import Plan, Stopping, Tuning
 from jobledger.domain.job import events as job
 from jobledger.domain.job.events import Cause, File, Outcome, Problem
 from jobledger.domain.job.spec import Array, Dependency, Origin, Script, Spec
@@ -28,6 +30,7 @@ from jobledger.domain.policy.events import LimitSet, LimitUnset, PolicyChanged, 
 from jobledger.domain.registry import EVENTS, UPCASTERS
 from jobledger.domain.site import events as site
 from jobledger.domain.site.description import Description, Directory, FileServer, Grid
+from jobledger.domain.trial import events as trial
 from jobledger.domain.worker import WorkerJoined, WorkerLeft
 from jobledger.store import codec, log
 from jobledger.store.database import Database
@@ -70,6 +73,11 @@ DESCRIPTION = Description(
         Directory("sharedStorage", "/data", True, (FileServer("file:///data", "get"),)),
     ),
     profiles={"env": {"A": "1"}, "pegasus": {"cores": 2}}, extensions={"x-a": "1"},
+)  # fmt: skip
+PLAN = Plan(
+    Raw(b'{"lr":{"_type":"uniform","_value":[0,1]}}'), Spec(command=("fit",)), "fit",
+    Tuning("tpe", 7, {"n_startup_trials": 5}), Stopping("halving", 2, 4), "maximize", "accuracy",
+    0.99, 2, 100, 3600.0, Origin("nni", "config.yml"),
 )  # fmt: skip
 SAMPLES = {
     event.TYPE: Fact(AT, event, 2 if event.TYPE.startswith("job.") else None, "command-1")
@@ -122,6 +130,20 @@ SAMPLES = {
         ),
         site.QuarantineLifted("n1", "job 42 succeeded there"),
         job.Excused(("far", "local/n1"), (Cause.EXIT_CODE,)),
+        experiment.ExperimentStarted(PLAN, "ann", DIGEST[:20], f"SB:{DIGEST}"),
+        experiment.ExperimentChanged(("max_trials",), Plan(max_trials=9), 4, "promising"),
+        experiment.ExperimentStopped("over budget"),
+        experiment.ExperimentResumed("new budget"),
+        experiment.ExperimentFinished("it has had its 9 trials"),
+        trial.TrialProposed(Raw(b'{"lr":0.1}'), "42"),
+        trial.TrialReported((0.5, None), {"loss": (2.0, 1.0)}, {1: 0.5}),
+        trial.TrialMeasured(0.9, {"loss": None}),
+        trial.TrialSucceeded(0.9, -0.9),
+        trial.TrialStoppedEarly("worse than the median"),
+        trial.TrialFailed("it reported no final metric"),
+        trial.TrialCancelled("experiment 1 was stopped", True),
+        trial.TrialRerun("mended"),
+        trial.TrialReleased(),
         WorkerJoined("local", "ann", "node1", 4242, CAPACITY, (42,)),
         WorkerLeft("stopped"),
         LedgerCreated("0f8fad5b-d9cb-469f-a165-70867728950e", "jobledger"),

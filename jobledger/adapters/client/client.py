@@ -102,16 +102,18 @@ class Client(Asking, Importing, Limiting, Proving, Siting):
         only: Iterable[Id] | None = None,
         grace: float = 20.0,
         node: str | None = None,
+        experiment: int | None = None,
     ) -> "Worker":
         """A worker that offers `slots` CPUs; by default, all that this machine has."""
         from jobledger.adapters.worker.worker import Worker, offer
 
-        capacity = offer(slots, None if memory is None else parse_size(memory), gpus)
+        found = next((each for each in self.port.sites() if each.name == site), None)
+        capacity = offer(slots, None if memory is None else parse_size(memory), gpus, found)
         numbers = (
             None if only is None else tuple(int(parse_id(id).partition("[")[0]) for id in only)
         )
         user = context.identity()[0]
-        return Worker(self.port.another(), self._home, user, site, capacity, numbers, grace, node)
+        return Worker(self.port.another(), self._home, user, site, capacity, numbers, grace, node, experiment)
 
     def work(
         self, *, until_idle: bool = False, site: str = "local", slots: int | None = None

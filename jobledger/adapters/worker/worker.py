@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 from functools import partial
 
 from jobledger.adapters.executors.contract import Executor, Workplace
-from jobledger.adapters.executors.installed import is_installed, load
+from jobledger.adapters.executors.installed import is_installed, is_remote, load
 from jobledger.adapters.executors.local import machine
 from jobledger.adapters.worker import directory, secrets
 from jobledger.adapters.worker.following import following
@@ -17,17 +17,30 @@ from jobledger.adapters.worker.shift import Clock, Shift
 from jobledger.adapters.worker.stopping import Stopping
 from jobledger.domain.capacity import Resources
 from jobledger.domain.errors import BadInput, Unreachable
+from jobledger.domain.site.state import Site
 from jobledger.domain.worker import WorkerJoined
 from jobledger.engine.port import Port
+
+#: What a remote site is taken to have, of whatever it sets no bound on.
+_PLENTY = Resources(1000, 16 << 40, 1000)
 
 logger = logging.getLogger("jobledger.worker")
 
 
-def offer(slots: int | None, memory: int | None, gpus: int | None) -> Resources:
-    """What a worker offers: all that the machine has, unless it is told otherwise."""
-    has = machine.capacity()
+def offer(
+    slots: int | None, memory: int | None, gpus: int | None, site: Site | None = None
+) -> Resources:
+    """All that the machine has, or a remote site, unless the worker is told otherwise."""
     if slots is not None and slots < 1:
         raise BadInput(f"a worker needs at least one slot, not {slots}")
+    if site is not None and is_remote(str(site.executor)):
+        said = site.description
+        return Resources(
+            slots or said.cpus or _PLENTY.cpus,
+            memory or said.memory or _PLENTY.memory,
+            next(each for each in (gpus, said.gpus, _PLENTY.gpus) if each is not None),
+        )
+    has = machine.capacity()
     if gpus is not None and not 0 <= gpus <= has.gpus:
         raise BadInput(f"this machine has {has.gpus} GPUs: name others in CUDA_VISIBLE_DEVICES")
     return Resources(slots or has.cpus, memory or has.memory, has.gpus if gpus is None else gpus)
@@ -46,11 +59,11 @@ class Worker:
         only: tuple[int, ...] | None,
         grace: float,
         node: str | None = None,
+        experiment: int | None = None,
     ) -> None:
         self._port, self._home = port, home
-        self._joined = WorkerJoined(
-            site, user, node or os.uname().nodename, os.getpid(), capacity, only
-        )
+        host, only = node or os.uname().nodename, only if experiment is None else ()
+        self._joined = WorkerJoined(site, user, host, os.getpid(), capacity, only, experiment)
         self._stopping = Stopping(grace)
         self.capacity = capacity
         #: Its name in the ledger, once it has joined.

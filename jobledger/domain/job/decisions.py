@@ -69,6 +69,10 @@ def hold(job: Job, reason: str | None, now: int) -> list[Fact]:
         return []
     if job.state is not WAITING:
         raise Refused(f"job {job.id} is {job.state}, and only a waiting job can be held")
+    return held(reason, now)
+
+
+def held(reason: str | None, now: int) -> list[Fact]:
     return [Fact(now, events.Held(reason))]
 
 

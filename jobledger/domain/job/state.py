@@ -110,6 +110,8 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     line: int | None = None
     #: The places whose fault its failures were.
     excused: tuple[str, ...] | None = None
+    #: The trial that it runs, as `EXPERIMENT.NUMBER`.
+    trial: str | None = None
 
     @property
     def id(self) -> str:
@@ -142,6 +144,7 @@ def begin(number: int, element: int, fact: Fact, parent: Job | None = None) -> J
         event.owner, event.group, spec.name, spec.sites[0] if len(spec.sites) == 1 else None,
         spec.account, spec.project, spec.queue, spec.labels, event.key, event.key_index,
         array.size if array else None, line=line,
+        trial=None if event.trial is None else f"{event.trial.experiment}.{event.trial.number}",
     )  # fmt: skip
 
 

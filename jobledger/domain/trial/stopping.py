@@ -29,9 +29,10 @@ def review(
     plan: Plan, trial: Trial, values: Sequence[float | None], peers: Peers
 ) -> tuple[dict[int, float], str | None]:
     """The checkpoints that these next reports reach, and why the trial must stop, if it must."""
-    rule, checkpoints, verdict = plan.early_stop, {}, None
+    rule, verdict = plan.early_stop, None
     if rule is None:
         return {}, None
+    checkpoints: dict[int, float] = {}
     total, finite = trial.total, trial.finite
     best = min((plan.score(v) for v in (trial.low, trial.high) if v is not None), default=None)
     for step, value in enumerate(values, trial.steps + 1):

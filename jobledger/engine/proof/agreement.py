@@ -16,7 +16,7 @@ from jobledger.engine import replay
 from jobledger.engine.past import mending
 from jobledger.engine.proof.messages import MOST_FINDINGS, Finding
 from jobledger.engine.proof.streams import UNFOLDABLE, Streams
-from jobledger.projections import consumption
+from jobledger.projections import consumption, experiments
 from jobledger.store import log, snapshot, verbatim
 from jobledger.store.database import Database
 
@@ -76,9 +76,9 @@ def _check_jobs(database: Database) -> list[Finding]:
     return streams.findings + [Finding("projections", said) for said in found]
 
 
-def _differing(what: str, named: Sequence[str], count: int) -> str:
+def _differing(what: str, named: Sequence[str], count: int, of: str = "jobs") -> str:
     ids = ", ".join(named) + (f" and {count - len(named):,} more" if count > len(named) else "")
-    return f"{what} of these jobs are not what the log folds to: {ids}; {_REMEDY}"
+    return f"{what} of these {of} are not what the log folds to: {ids}; {_REMEDY}"
 
 
 def _compare(frozen: Database, streams: Streams) -> list[str]:
@@ -94,6 +94,8 @@ def _compare(frozen: Database, streams: Streams) -> list[str]:
         return [_differing("the rows", named, wrong)]
     if any(finding.position for finding in streams.findings):
         return []  # The rows of the streams that were passed over would look like strays.
+    if names := _wrong_documents(frozen):
+        return [_differing("the rows", names[:MOST_FINDINGS], len(names), "streams")]
     if consumption.corrections(consumption.stored(frozen)[0], streams.fold.consumption.totals):
         return [f"the use that fair share counts is not what the log folds to; {_REMEDY}"]
     return [
@@ -101,6 +103,17 @@ def _compare(frozen: Database, streams: Streams) -> list[str]:
         for table, count in folded.items()
         if (extra := verbatim.count(frozen, table) - count)
     ]
+
+
+def _wrong_documents(frozen: Database) -> list[str]:
+    names = []
+    for table in experiments.TABLES:
+        names += table.strays(frozen, remove=False)
+        try:
+            names += [n for states in table.folded(frozen) for n in table.differing(frozen, states)]
+        except UNFOLDABLE:
+            names.append(f"{table.prefix}*")
+    return names
 
 
 _PARTS: dict[str, Callable[..., list[Finding]]] = {

@@ -18,7 +18,7 @@ from jobledger.engine.changes import Changes
 from jobledger.engine.messages import CHUNK, Order
 from jobledger.engine.scheduling.heads import Heads
 from jobledger.engine.scheduling.scene import Present, SiteScene, Spending
-from jobledger.projections import queue, settings
+from jobledger.projections import experiments, queue, settings
 from jobledger.store import environments
 from jobledger.store.database import Database
 
@@ -50,15 +50,19 @@ class Claimer:
         """`site` has the quarantines of this very transaction."""
         now, joined, most = changes.now, self._joined, CHUNK
         present = self.present(now)
-        if site.quarantines and not joined.only and (under := site.quarantine_of(joined.host)):
+        if site.quarantines and joined.only is None and (under := site.quarantine_of(joined.host)):
             if not black_holes.may_probe(under, present.held_at(site.name, under.node), now):
                 return Claim([])
             room, most = Room(room.free), 1
-        scene = SiteScene(present, site, joined.only)
-        if joined.only is None:
+        only = joined.only
+        if joined.experiment is not None:
+            trials = experiments.open_trials(self._database, joined.experiment)
+            only = tuple(int(trial.job) for trial in trials if trial.job)
+        scene = SiteScene(present, site, only)
+        if only is None:
             heads = self._heads.read(scene, Ranking(self.policy, scene.standing, now))
         else:
-            heads = sorted(queue.heads_among(self._database, joined.only), key=arrival)
+            heads = sorted(queue.heads_among(self._database, only), key=arrival)
         due_at = None
         if heads and heads[-1].ready_at > now:
             later = self._matcher.able(job for job in heads if job.ready_at > now)

@@ -1,0 +1,82 @@
+"""Recording what a worker reports in one sync."""
+
+from jobledger.domain.job import decisions
+from jobledger.domain.job.reports import End
+from jobledger.domain.job.state import ACTIVE, Job
+from jobledger.domain.worker import WorkerJoined
+from jobledger.engine.changes import Changes
+from jobledger.engine.experiments import trials
+from jobledger.engine.messages import Sync
+from jobledger.engine.scheduling.claims import Claimer
+from jobledger.engine.scheduling.quarantine import Review
+from jobledger.store import blobs, live_output
+
+
+class Intake:
+    def __init__(self, changes: Changes, claimer: Claimer, held: dict[str, Job]) -> None:
+        """`held` are jobs that the worker is known to hold, as they now stand."""
+        self._changes, self._claimer, self._held = changes, claimer, held
+        #: With any quarantine that the reports began or lifted.
+        self.site = claimer.site
+        #: An early stop took a job from the worker, which must then hear what it holds.
+        self.has_stopped_one = False
+
+    def take(self, request: Sync, joined: WorkerJoined, has_suspects: bool) -> None:
+        changes, held, jobs = self._changes, self._held, self._changes.jobs
+        self._store_files(request)
+        changes.load(report.job for report in request.reports if report.job not in held)
+        excuses: dict[str, str] = {}
+        if joined.only is None and (
+            has_suspects
+            or self.site.quarantines
+            or any(type(report) is End and report.cause for report in request.reports)
+        ):
+            review = Review(changes, self._claimer.present(changes.now), self.site, joined.host)
+            review.run(self._ends(request))
+            self.site, excuses = review.site, review.excuses
+        if request.measurements:
+            self._take_measurements(request)
+        policy, now = self._claimer.policy, changes.now
+        for report in request.reports:
+            if job := jobs.get(report.job) or held.get(report.job):
+                if job.trial and isinstance(report, End) and _is_current(job, report.attempt):
+                    trials.take_result(changes, job, report)
+                culprit = excuses.get(report.job) if excuses else None
+                changes.record(job, decisions.report(job, report, policy, now, culprit))
+
+    def _store_files(self, request: Sync) -> None:
+        database = self._changes.database
+        if request.contents:
+            blobs.put_small(database, request.contents)
+        for piece in request.output:
+            live_output.add(
+                database, piece.job, piece.attempt, piece.stream, piece.start, piece.data
+            )
+        if request.streamed:
+            live_output.drop(database, request.streamed)
+
+    def _take_measurements(self, request: Sync) -> None:
+        changes, held = self._changes, self._held
+        changes.know(held[each.job] for each in request.measurements if each.job in held)
+        changes.load(each.job for each in request.measurements)
+        ending = {report.job for report in request.reports if isinstance(report, End)}
+        for each in request.measurements:
+            job = changes.jobs.get(each.job)
+            if job and job.trial and _is_current(job, each.attempt):
+                it, may_stop = trials.trial(changes, job.trial), job.id not in ending
+                it = trials.report(changes, it, each.attempt, each.steps, each.final, may_stop)
+                self.has_stopped_one |= it.state == "stopped"
+
+    def _ends(self, request: Sync) -> list[tuple[Job, End]]:
+        """Those that will not be refused."""
+        jobs = self._held | self._changes.jobs
+        return [
+            (job, report)
+            for report in request.reports
+            if isinstance(report, End) and (job := jobs.get(report.job))
+            if _is_current(job, report.attempt)
+        ]
+
+
+def _is_current(job: Job, attempt: int) -> bool:
+    return job.attempt == attempt and job.state in ACTIVE
