@@ -134,11 +134,11 @@ def command_names():
         ("commands.md", [*command_names(), " ".join(JobInfo.__struct_fields__)]),
         ("events.md", EventInfo.__struct_fields__),
         ("job-files.md", JobSpec.model_fields),
-        ("running-jobs.md", [*Policy.__struct_fields__, *CHECKS, *Cause]),
+        ("running-jobs.md scheduling.md", [*Policy.__struct_fields__, *CHECKS, *Cause]),
     ],
 )
 def test_a_reference_names_everything(page, names):
-    text = (DOCS / page).read_text()
+    text = "".join((DOCS / each).read_text() for each in page.split())
     assert [name for name in names if not re.search(f"`{name}[` ]", text)] == []
 
 
@@ -154,4 +154,4 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [heading.lower().replace(" ", "-").rstrip("?") for heading in headings]
