@@ -4,16 +4,18 @@ Its jobs are shell commands that must be able to reach the test's directory.
 """
 
 import hashlib
+import json
 import time
 import uuid
 from collections import Counter
 
 import pytest
+from msgspec import Raw
 
 from jobledger.adapters.client import context
 from jobledger.adapters.executors.contract import Workplace
 from jobledger.domain.capacity import Resources
-from jobledger.domain.job.events import Cause
+from jobledger.domain.job.events import Cause, TrialOf
 from jobledger.domain.job.reports import End, Return, Start
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.state import Needs
@@ -31,15 +33,21 @@ class Bench:
     def __init__(self, executor, port, eventually):
         self.executor, self._port, self._eventually = executor, port, eventually
         self.reports, self._contents, self._is_closed = [], {}, False
+        self.measurements = []
 
-    def start(self, command, job="1", attempt=1, **spec):
+    def start(self, command, job="1", attempt=1, parameters=None, **spec):
+        """With parameters, it is trial 5 of experiment 3."""
         place = context.capture(with_import_path=False)
-        spec = Spec(command=("/bin/sh", "-c", command), **spec)
+        spec = Spec(command=("/bin/sh", "-c", command) if command else (), **spec)
         needs = Needs(walltime=spec.walltime)
-        self.executor.start([Order(job, attempt, place.user, 1, needs, spec, "", place)], SITE)
+        trial = None if parameters is None else TrialOf(3, 5, Raw(json.dumps(parameters).encode()))
+        order = Order(job, attempt, place.user, 1, needs, spec, "", place, trial=trial)
+        self.executor.start([order], SITE)
 
     def poll(self):
         seen = self.executor.poll()
+        assert not any(self.heard(End, each.job, each.attempt) for each in seen.measurements)
+        self.measurements += seen.measurements
         self.reports += seen.reports
         self._contents |= {hashlib.sha256(data).hexdigest(): data for data in seen.contents}
 
@@ -53,6 +61,12 @@ class Bench:
         [end] = self.until(lambda: self.heard(End, job, attempt))
         return end
 
+    def metrics(self, job="1"):
+        """Its steps so far, and its last final metric."""
+        own = [each for each in self.measurements if each.job == job]
+        finals = [None, *(each.final for each in own if each.final is not None)]
+        return [step for each in own for step in each.steps], finals[-1]
+
     def text(self, end, role):
         [digest] = (file.digest for file in end.outcome.files if file.role == role)
         return self._contents.get(digest) or b"".join(self._port.read_file(digest))
@@ -63,7 +77,7 @@ class Bench:
             self.executor.close()
 
 
-class ExecutorContract:
+class OnBench:
     #: Takes a `Workplace`, as the executor's entry point does.
     make_executor = None
 
@@ -85,6 +99,8 @@ class ExecutorContract:
         yield bench
         bench.close()
 
+
+class ExecutorContract(OnBench):
     def test_a_success_has_no_cause_and_its_true_times(self, bench):
         before = time.monotonic_ns() // 1000
         bench.start("true")
@@ -166,6 +182,37 @@ class ExecutorContract:
         ran = (workdir / "ran").read_text().split()
         assert len(ran) == len(set(ran))
         assert not set(ran) & {r.job for r in bench.reports if type(r) is Return}
+
+    def test_a_trial_gets_its_parameters_as_text(self, bench):
+        parameters = {"lr": 1e-05, "net": {"_name": "mlp"}, "drop-out": "é '$(false)' $$ `x`"}
+        shown = '"$PARAM_lr" "$PARAM_drop_out" "$JOBLEDGER_EXPERIMENT/$JOBLEDGER_TRIAL"'
+        as_json = '"$PARAM_net" "$JOBLEDGER_PARAMETERS" "$(cat "$NNI_SYS_DIR/parameter.cfg")"'
+        bench.start(rf"printf '%s\n' {shown} {as_json}", parameters=parameters)
+        *words, net, whole, file = bench.text(bench.end(), "stdout").decode().splitlines()
+        assert words == ["1e-05", parameters["drop-out"], "3/5"]
+        assert json.loads(net) == parameters["net"]
+        assert json.loads(whole) == json.loads(file)["parameters"] == parameters
+
+    def test_a_trials_steps_come_while_it_runs_and_the_rest_by_its_end(self, bench, workdir):
+        probe = Probe(workdir)
+        (workdir / "wait.sh").write_text(probe.command)
+        last = """echo jobledger-step: nan; echo 'jobledger-final: {"default": 0.9, "n": 2}'"""
+        bench.start(f"echo jobledger-step: 0.5; sh {workdir}/wait.sh; {last}", parameters={})
+        bench.until(lambda: bench.measurements)
+        assert bench.metrics() == ([{"default": 0.5}], None)
+        probe.open()
+        assert bench.end().cause is None
+        assert bench.metrics() == ([{"default": 0.5}, {"default": None}], {"default": 0.9, "n": 2})
+
+    def test_a_trials_torn_last_line_is_no_metric(self, bench):
+        bench.start(r"printf 'jobledger-step: 1\njobledger-final: 0.9'", parameters={})
+        assert b"it has no newline" in bench.text(bench.end(), "stderr")
+        assert bench.metrics() == ([{"default": 1}], None)
+
+    def test_a_job_that_is_no_trial_has_no_metrics(self, bench):
+        bench.start('echo "jobledger-final: 1$JOBLEDGER_TRIAL$NNI_PLATFORM"')
+        assert bench.text(bench.end(), "stdout") == b"jobledger-final: 1\n"
+        assert not bench.measurements
 
     def test_closing_leaves_no_process(self, bench, workdir, eventually):
         probe = Probe(workdir)

@@ -27,6 +27,7 @@ from jobledger.adapters.executors.kubernetes.remote import Remote
 from jobledger.adapters.executors.kubernetes.verdicts import Verdict
 from jobledger.adapters.executors.local import collection
 from jobledger.adapters.executors.local.endings import FILE_ERRORS
+from jobledger.adapters.trials import nni
 from jobledger.domain.errors import BadInput, Refused
 from jobledger.domain.job.events import Cause, Outcome
 from jobledger.domain.job.reports import End, Report, Return, Start
@@ -51,7 +52,7 @@ class Attempt:
         self.id = order.job, order.attempt
         self._remote = Remote(cluster, naming.token(cluster.workplace.ledger, self.id))
         self._directory = f"{cluster.workplace.directory}/{self._remote.token}"
-        self.output = Output(cluster, self.id, self._directory)
+        self.output = Output(cluster, self.id, self._directory, order.trial is not None)
         self._settings = settings.Settings()
         self._files: Files | None = None
         self._is_split = False
@@ -259,6 +260,8 @@ class Attempt:
                 *files.inputs,
                 *collection.declared(self.order, files.directory, port.put_file),
             )
+            if self.order.trial and files.is_on_storage and nni.left_files(files.directory):
+                kept += (*collection.matching([nni.OUTPUT], files.directory, port.put_file),)
             if end.cause is None and self.order.spec.output_data:
                 try:
                     kept += collection.store_data(

@@ -70,6 +70,7 @@ class KubernetesExecutor:
             if type(report) is not Start and (attempt := self._held.pop(id, None)):
                 self._free = self._free.less(attempt.order.needs, -1)
                 seen.streamed += [id] if attempt.output.streamed else []
+                seen.measurements += attempt.output.last_metrics()
         self._admit()
         return seen
 
@@ -141,9 +142,12 @@ class KubernetesExecutor:
     async def _stream(self) -> None:
         while True:
             await asyncio.sleep(_LIVE_OUTPUT_EVERY)
-            if pieces := [piece for each in self._working for piece in each.output.live()]:
+            pieces = [piece for each in self._working for piece in each.output.live()]
+            metrics = [some for each in self._working for some in each.output.live_metrics()]
+            if pieces or metrics:
                 with self._lock:
                     self._seen.output += pieces
+                    self._seen.measurements += metrics
                 os.eventfd_write(self._news, 1)
 
     def _begin(self, attempt: Attempt) -> None:

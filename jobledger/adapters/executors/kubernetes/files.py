@@ -36,6 +36,7 @@ class Files:
         spec = order.spec
         self.has_products = bool(spec.outputs or spec.output_data)
         self.is_needed = self.has_products or staging.starts_afresh(spec)
+        self.is_on_storage = self.is_needed and bool(settings.storage)
         self.directory = f"{storage_root(settings) or own}/{token}"
         self.inputs: tuple[File, ...] = ()
         self._archive: bytes | None = None

@@ -9,20 +9,26 @@ from jobledger.adapters.executors.kubernetes import logs
 from jobledger.adapters.executors.kubernetes.cluster import Cluster
 from jobledger.adapters.executors.kubernetes.picture import Picture, Pod, exit_of
 from jobledger.adapters.executors.local import collection
+from jobledger.adapters.trials.reader import Reader
 from jobledger.domain.job.events import File
+from jobledger.domain.trial.metrics import Measurements
 from jobledger.engine.messages import Piece, Stream
 
 _MOST_TAILS = 16
+#: The seconds for which one trial's metrics may hold up the event loop.
+_TURN = 0.05
 _STREAMS: tuple[Stream, ...] = ("stdout", "stderr")
 
 
 class Output:
-    def __init__(self, cluster: Cluster, id: AttemptId, directory: str) -> None:
+    def __init__(self, cluster: Cluster, id: AttemptId, directory: str, is_trial: bool) -> None:
         self._cluster, self._id, self._directory = cluster, id, directory
         self._logs: list[logs.Log] = []
         self._followers: list[asyncio.Task[None]] = []
         self._tails: list[bytes] = []
         self._note: str | None = None
+        self._metrics = Reader(id, self._path("stdout")) if is_trial else None
+        self._is_sealed = False
         #: How many bytes of each stream have been sent while it ran.
         self.streamed: dict[Stream, int] = {}
 
@@ -70,12 +76,25 @@ class Output:
                 self.streamed[stream] = sent + len(data)
                 yield Piece(*self._id, stream, sent, data)
 
+    def live_metrics(self) -> list[Measurements]:
+        if self._metrics is None or self._is_sealed:
+            return []
+        self._metrics.read(_TURN)
+        return list(self._metrics.take())
+
+    def last_metrics(self) -> list[Measurements]:
+        """Those that `keep` has read."""
+        return list(self._metrics.take()) if self._metrics else []
+
     def seal(self) -> None:
+        self._is_sealed = True
         if self._tails:
             with open(self._path("stderr"), "ab") as file:
                 file.writelines(self._tails)
 
     def keep(self, store: collection.Store) -> tuple[File, ...]:
+        if self._metrics:
+            self._metrics.finish(self._path("stderr"))
         kept = {s: collection.keep_stream(s, self._path(s), 0, store) for s in _STREAMS}
         if self._note:
             out = kept["stdout"] or File("stdout", "stdout", 0)

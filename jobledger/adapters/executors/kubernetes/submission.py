@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from jobledger.adapters.executors.kubernetes import naming, workloads
+from jobledger.adapters.executors.kubernetes import naming, trials, workloads
 from jobledger.adapters.executors.kubernetes.cluster import Cluster
 from jobledger.adapters.executors.kubernetes.files import Files
 from jobledger.adapters.executors.kubernetes.kinds import Kind, Object
@@ -34,7 +34,7 @@ async def submit(
     kind = await workloads.choose(api, spec, settings)
     parts = Parts(
         token, spec, settings, labels, _site_variables(site), _variables(order, files), mounts,
-        files.is_needed,
+        files.is_needed, trials.set_up(order, mounts, files.is_on_storage),
     )  # fmt: skip
     try:
         workload = workloads.build(kind, parts)

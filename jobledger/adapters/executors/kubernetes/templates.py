@@ -10,6 +10,7 @@ from jobledger.adapters.executors.kubernetes import naming
 from jobledger.adapters.executors.kubernetes.kinds import Object
 from jobledger.adapters.executors.kubernetes.mounts import ARCHIVE, Mounts
 from jobledger.adapters.executors.kubernetes.settings import WORK, Settings
+from jobledger.adapters.executors.kubernetes.trials import Trial
 from jobledger.domain.errors import Refused
 from jobledger.domain.job.spec import Role, Spec
 
@@ -30,6 +31,7 @@ class Parts(NamedTuple):
     env: dict[str, str]
     mounts: Mounts
     has_files: bool
+    trial: Trial | None = None
 
 
 def literal(text: str) -> str:
@@ -79,6 +81,10 @@ def _container(parts: Parts, role: Role, given: Object) -> Object:
     values = {name: literal(value) for name, value in (spec.env or {}).items()}
     values |= {name: own(value) for name, value in (role.env or {}).items()}
     values |= parts.env
+    if trial := parts.trial:
+        env = trial.env | (trial.nni_env if command else {})
+        values |= {name: literal(value) for name, value in env.items()}
+        found |= {"command": [*map(literal, trial.start), *command]} if command else {}
     defaults = [{"name": name, "value": value} for name, value in parts.site_env.items()]
     plain = [{"name": name, "value": value} for name, value in values.items()]
     # As on any site, a secret outranks a variable, which outranks what is inherited.

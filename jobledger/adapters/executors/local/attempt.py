@@ -5,6 +5,7 @@ from msgspec import Struct
 from jobledger.adapters.executors.local import wire
 from jobledger.adapters.executors.local.runner_process import Profile
 from jobledger.adapters.executors.local.scratch import Scratch
+from jobledger.adapters.executors.local.trials import Trial
 from jobledger.domain.job.events import Cause, File
 from jobledger.domain.site.state import Site
 from jobledger.engine.messages import Order, Stream
@@ -24,6 +25,7 @@ class Attempt(Struct, eq=False):
     scratch: Scratch | None = None
     #: The LFNs that were staged in.
     inputs: tuple[File, ...] = ()
+    trial: Trial | None = None
 
     began: wire.Began | None = None
     runner_prefix: str = ""

@@ -2,13 +2,14 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import IO, Any
 
 from jobledger.adapters.executors.local import products, wire
 from jobledger.adapters.executors.local.attempt import Attempt
 from jobledger.adapters.storage import moves
+from jobledger.adapters.trials import nni
 from jobledger.domain import sanity
 from jobledger.domain.errors import Refused
 from jobledger.domain.job.events import File
@@ -33,6 +34,8 @@ def is_quick(attempt: Attempt) -> bool:
     spec = attempt.order.spec
     if spec.outputs or spec.output_data or attempt.scratch:
         return False
+    if attempt.trial and not attempt.trial.is_quick():
+        return False
     return all(_size(tap.path) - tap.offset <= _SMALL for _, tap in _streams(attempt))
 
 
@@ -45,10 +48,14 @@ def into(contents: list[bytes]) -> Store:
 
 
 def collect(attempt: Attempt, store: Store) -> tuple[File, ...]:
+    if trial := attempt.trial:
+        trial.finish()
     kept = (keep_stream(role, tap.path, tap.offset, store) for role, tap in _streams(attempt))
     files = list(filter(None, kept))
     if attempt.began is not None and attempt.order.spec.outputs:
         files += declared(attempt.order, _directory(attempt), store)
+    if trial and trial.directory and trial.has_files():
+        files += matching([nni.OUTPUT], trial.directory, store)
     return tuple(files)
 
 
@@ -112,6 +119,8 @@ def clean_up(attempt: Attempt, has_output: bool) -> None:
                 os.unlink(wire.output_path(attempt.runner_prefix, attempt.began.generation, name))
     if attempt.scratch:
         attempt.scratch.remove()
+    if attempt.trial:
+        attempt.trial.remove()
 
 
 def _streams(attempt: Attempt) -> list[tuple[Any, wire.Tap]]:
@@ -123,8 +132,12 @@ def _streams(attempt: Attempt) -> list[tuple[Any, wire.Tap]]:
 
 
 def declared(order: Order, root: str, store: Store) -> Iterator[File]:
+    return matching(order.spec.outputs, root, store)
+
+
+def matching(patterns: Sequence[str], root: str, store: Store) -> Iterator[File]:
     seen: set[str] = set()
-    for pattern in order.spec.outputs:
+    for pattern in patterns:
         names = products.matching(root, pattern)
         if not names:
             yield File("output", pattern, note="the job did not make it")

@@ -44,8 +44,9 @@ def conclude(
         stderr = None if 2 in ended.copied else began.stderr
         began = attempt.began = replace(began, stdout=stdout, stderr=stderr)
     has_own_streams = began is not None and (began.stdout or began.stderr)
+    has_directory = attempt.scratch or attempt.trial
     if not (
-        ended.has_output or has_own_streams or attempt.scratch or spec.outputs or spec.output_data
+        ended.has_output or has_own_streams or has_directory or spec.outputs or spec.output_data
     ):
         deliver(attempt, report, [])
     elif collection.is_quick(attempt):

@@ -214,6 +214,8 @@ class LocalExecutor:
                 attempt.is_start_reported = True
                 at = self._workplace.ledger_time(attempt.began.at)
                 self._seen.reports.append(Start(*attempt.id, at))
+            if attempt.trial:
+                self._seen.measurements += attempt.trial.follow(now)
         return now
 
     def _pace(self, lane: Lane) -> pace.Pace:
@@ -249,6 +251,8 @@ class LocalExecutor:
         )
 
     def _deliver(self, attempt: Attempt, report: End, contents: list[bytes]) -> None:
+        if attempt.trial:
+            self._seen.measurements += attempt.trial.measurements()
         self._seen.reports.append(report)
         self._seen.contents += contents
         if attempt.streamed:

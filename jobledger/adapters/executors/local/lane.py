@@ -66,6 +66,8 @@ class Lane:
         for message in runner.hear():
             if isinstance(message, wire.Began):
                 self.given[0].began, self.given[0].runner_prefix = message, runner.prefix
+                if trial := self.given[0].trial:
+                    trial.begin(runner.prefix, message)
                 continue
             attempt = self.given.popleft()
             # The runner may have been sent a signal itself, and may yet die of it.

@@ -7,6 +7,7 @@ from jobledger.adapters.executors.contract import Workplace
 from jobledger.adapters.executors.local import environment, machine, staging, wire
 from jobledger.adapters.executors.local.attempt import Attempt
 from jobledger.adapters.executors.local.runner_process import Profile
+from jobledger.adapters.executors.local.trials import Trial
 from jobledger.domain.ledger import Context
 
 
@@ -51,7 +52,12 @@ class Preparation:
                 self._plans[key] = self._plan(attempt, gpus)
             plan = self._plans[key]
         attempt.profile = plan.profile
-        attempt.task = wire.Task(order.job, order.attempt, spec, plan.directory, plan.surroundings)
+        if order.trial is not None:
+            attempt.trial = Trial(order, self._workplace.directory)
+        attempt.task = wire.Task(
+            order.job, order.attempt, spec, plan.directory, plan.surroundings,
+            attempt.trial.task if attempt.trial else None,
+        )  # fmt: skip
 
     def _plan(self, attempt: Attempt, gpus: tuple[str, ...]) -> _Plan:
         order, context, workplace = attempt.order, attempt.order.context, self._workplace

@@ -4,7 +4,7 @@ import struct
 
 from msgspec import Struct
 
-from jobledger.domain.job.events import Cause, Outcome
+from jobledger.domain.job.events import Cause, Outcome, TrialOf
 from jobledger.domain.job.spec import Spec
 
 #: A task's offset and length in the inbox file. Whoever reads a ticket from the pipe has the
@@ -25,12 +25,21 @@ class Surroundings(Struct, frozen=True):
     site: str
 
 
+class Trial(Struct, frozen=True, array_like=True, gc=False):
+    of: TrialOf
+    #: For the runner to make. A function has none.
+    directory: str | None
+    #: The file for its metrics. With None they go to its stdout.
+    metrics: str | None
+
+
 class Task(Struct, frozen=True, array_like=True, gc=False):
     job: str
     attempt: int
     spec: Spec
     directory: str
     surroundings: Surroundings | None
+    trial: Trial | None = None
 
 
 class Tap(Struct, frozen=True, array_like=True):

@@ -47,6 +47,11 @@ class Commands:
             self._argv = containers.command(task.spec, self._argv, around.gpus)
             containers.give_notice(task.spec)
         self._env = around.env | invocation.env | launch.variables(task) | self._marker
+        if task.trial is not None:
+            from jobledger.adapters.executors.local.runner import trials
+
+            self._env = trials.set_up(task, self._env, self._streams)
+        self._is_trial = task.trial is not None
         self._env["PWD"] = invocation.directory
         # posix_spawnp searches this process's own PATH.
         os.putenv("PATH", self._env.get("PATH", os.defpath))
@@ -100,7 +105,8 @@ class Commands:
         self, at: int, outcome: Outcome, cause: Cause | None, message: str | None
     ) -> wire.Ended:
         copied = self._streams.copy_back()
-        return wire.Ended(at, outcome, cause, message, self._streams.finish(), copied=copied)
+        has_output = self._streams.finish(self._is_trial)
+        return wire.Ended(at, outcome, cause, message, has_output, copied=copied)
 
     def _peak(self, usages: list[resource.struct_rusage]) -> int | None:
         """A child's figure is never below this process's own, so only a higher one is the job's."""
@@ -129,6 +135,8 @@ def ending(
 def _shared_streams(task: wire.Task) -> tuple[bool, bool]:
     """Whether all the elements of an array may name one file for stdout, and for stderr."""
     spec = task.spec
+    if task.trial is not None:
+        return True, True  # So may all trials, whose metrics must not mix.
     if task.job[-1] != "]":
         return False, False
     is_joined = spec.script is not None and spec.script.join == "stderr"

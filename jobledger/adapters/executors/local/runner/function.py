@@ -36,6 +36,8 @@ class Functions:
         self._peak = Peak()
         self._leftovers = Leftovers()
         self._variables: dict[str, str] = {}
+        #: What the last job's variables replaced, if it was a trial.
+        self._displaced: dict[str, str | None] = {}
         #: When each of the user's modules was last changed, as of its import.
         self._sources: dict[str, tuple[str, int]] = {}
         self._known = set(sys.modules)
@@ -63,6 +65,10 @@ class Functions:
         if len(variables) < len(self._variables):
             os.environ.pop("JOBLEDGER_ARRAY_INDEX", None)
         self._variables = variables
+        if task.trial is not None or self._displaced:
+            from jobledger.adapters.executors.local.runner import trials
+
+            self._displaced = trials.swap_variables(task.trial, self._displaced)
         self._leftovers.note_variables()
         self._baseline = int(os.pread(self._statm, 64, 0).split(None, 2)[1]) * processes.PAGE
         now = time.monotonic_ns()
@@ -99,7 +105,7 @@ class Functions:
         outcome = Outcome(code, None, round(cpu - cpu_before, 3), grown, (), result)
         cause = Cause.EXIT_CODE if code else None
         copied = self._streams.copy_back()
-        has_output = self._streams.finish(is_large)
+        has_output = self._streams.finish(is_large or task.trial is not None)
         return wire.Ended(at, outcome, cause, message, has_output, is_last, copied)
 
     def _has_its_streams(self) -> bool:
@@ -122,6 +128,10 @@ class Functions:
                 import asyncio
 
                 value = asyncio.run(value)
+            if task.trial is not None:
+                from jobledger.adapters.executors.local.runner import trials
+
+                return 0, None, trials.result(value, _INLINE_RESULT)
             return 0, None, strict_json.encode(value)
         except SystemExit as exit:
             if exit.code is None or isinstance(exit.code, int):

@@ -116,11 +116,15 @@ class Streams:
             return False
         return True
 
-    def finish(self, has_result: bool = False) -> bool:
-        """After a job: if it used the runner's files, leave them to the worker and say so."""
+    def finish(self, is_due: bool = False) -> bool:
+        """After a job: if it used the runner's files, leave them to the worker and say so.
+
+        They are due if it has a large result, or is a trial: the worker reads a trial's stdout
+        until it hears of its end, and must not find the next job's there.
+        """
         _, stdout, stderr = self._own
         self.restore()
-        if not (has_result or os.lseek(stdout, 0, os.SEEK_END) or os.lseek(stderr, 0, os.SEEK_END)):
+        if not (is_due or os.lseek(stdout, 0, os.SEEK_END) or os.lseek(stderr, 0, os.SEEK_END)):
             return False
         for descriptor in self._own:
             os.close(descriptor)

@@ -1,0 +1,1 @@
+"""How a trial's job gets its parameters and gives its metrics, under any executor."""
