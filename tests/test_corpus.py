@@ -19,6 +19,7 @@ import pytest
         "swf",
         "pegasus-sites",
         "kubeflow",
+        "nni",
     ],
 )
 def test_the_corpus_is_read_as_expected(shared, workdir, folder):

@@ -4,7 +4,7 @@ import click
 from msgspec import json
 
 from jobledger.adapters.client import views
-from jobledger.adapters.commands import data, site_wording, terminal, wording
+from jobledger.adapters.commands import data, plan_wording, site_wording, terminal, wording
 from jobledger.adapters.commands.command import command
 from jobledger.adapters.formats.reading import read_file
 
@@ -12,9 +12,10 @@ from jobledger.adapters.formats.reading import read_file
 @command()
 @click.argument("file", type=click.Path(readable=False))
 def inspect(file: str, as_json: bool) -> None:
-    """Show what a job file or site catalog means. It needs no database, and no input files."""
+    """Show what a job file, experiment file or site catalog means. It needs no database."""
     reading = read_file(file)
     warnings = [*reading.warnings, *reading.credentials]
+    plan, space = reading.experiment, reading.search_space
     if as_json:
         return data.print_json(
             {
@@ -23,9 +24,17 @@ def inspect(file: str, as_json: bool) -> None:
                 "jobs": [views.spec_summary(spec) for spec in reading.specs],
                 "sites": [{"name": name} | views.plain(it) for name, it in reading.sites.items()],
             }
+            | ({"experiment": plan_wording.summary(plan)} if plan else {})
+            | ({"search_space": json.decode(space)} if space else {})
         )
     sites = [{"name": name} | site_wording.lines(it) for name, it in reading.sites.items()]
-    for number, lines in enumerate([*map(wording.spec_lines, reading.specs), *sites]):
+    blocks = [*map(wording.spec_lines, reading.specs), *sites]
+    if plan:
+        blocks += [plan_wording.lines(plan), plan_wording.space_lines(plan.search_space)]
+        blocks += [wording.spec_lines(plan.trial)] if plan.trial else []
+    elif space:
+        blocks.append(plan_wording.space_lines(space))
+    for number, lines in enumerate(blocks):
         if number:
             print()
         terminal.pairs(lines)

@@ -131,6 +131,16 @@ def specs_from(files: tuple[str, ...], **given: Any) -> list[Spec]:
                     f"{file} describes sites, and has no job to run. To record them: "
                     f"jobledger site add {shlex.quote(file)}"
                 )
+            if reading.experiment:
+                raise BadInput(
+                    f"{file} describes an experiment. To start it: "
+                    f"jobledger experiment start {shlex.quote(file)}"
+                )
+            if reading.search_space:
+                raise BadInput(
+                    f"{file} is a search space, and has no job to run. Name it in an experiment "
+                    "file, and give that to `jobledger experiment start`"
+                )
             specs += reading.specs
             for warning in reading.warnings:
                 terminal.warn(f"warning: {warning}")

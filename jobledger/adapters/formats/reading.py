@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from importlib.metadata import entry_points
 from typing import NamedTuple
 
+from msgspec import Raw
+
 from jobledger.domain.errors import BadInput
 from jobledger.domain.experiment.plan import Plan
 from jobledger.domain.job.spec import Spec
@@ -18,8 +20,8 @@ _COMMENT = re.compile(rb"[ \t]*#(?!!|PBS|SBATCH)")
 _ANY_YAML = 10
 _NO_JOB = (
     "this is not a job file that Jobledger reads (native YAML or JSON, DIRAC JDL, or a "
-    "#PBS or #SBATCH script), nor a site catalog. To run it as a program, put -- before "
-    "its name"
+    "#PBS or #SBATCH script), nor a site catalog or an experiment. To run it as a program, put "
+    "-- before its name"
 )
 _NO_SITES = (
     "this is not a site file: name a Pegasus site catalog, or YAML or JSON with the key `sites`"
@@ -54,6 +56,8 @@ class Reading(NamedTuple):
     #: Where the file holds a credential. Each is masked in `sites`, and none may be recorded.
     credentials: tuple[str, ...] = ()
     experiment: Plan | None = None
+    #: Of a file that holds nothing else.
+    search_space: Raw | None = None
 
 
 class Format(NamedTuple):
@@ -73,8 +77,27 @@ def read_sites(path: str | os.PathLike[str]) -> Reading:
     """Read a file that must describe sites."""
     source = load(os.fspath(path), "Name a site catalog")
     if not (reading := _read(source, _NO_SITES, _ANY_YAML)).sites:
+        if reading.experiment or reading.search_space:
+            raise source.error(None, _NO_SITES)
         raise source.error(None, "this is a job file, and describes no site: use jobledger submit")
     return reading
+
+
+def read_experiment(
+    path: str | os.PathLike[str],
+    site: str | None = None,
+    tuner: str | None = None,
+    ships_code: bool = False,
+) -> Reading:
+    """Read an experiment that is to start. `site` and `tuner` replace the file's.
+
+    With `ships_code`, for a site on another file system, the code directory is the trials' input.
+    """
+    from jobledger.adapters.formats.experiments import reader
+    from jobledger.adapters.formats.experiments.section import Start
+
+    source = load(os.fspath(path), "Name an experiment file, or an NNI configuration")
+    return _noting_latin(source, reader.read(source, Start(site, tuner, ships_code)))
 
 
 def _read(source: Source, refusal: str, doubt: int = 0) -> Reading:
@@ -82,7 +105,10 @@ def _read(source: Source, refusal: str, doubt: int = 0) -> Reading:
     sureness, best = max(((f.recognise(source), f) for f in formats), key=lambda pair: pair[0])
     if sureness <= doubt:
         raise source.error(None, refusal)
-    reading = best.read(source)
+    return _noting_latin(source, best.read(source))
+
+
+def _noting_latin(source: Source, reading: Reading) -> Reading:
     if source.latin_line:
         message = "comments that are not UTF-8 are read as Latin-1, and stored as UTF-8"
         return reading._replace(warnings=[source.at(source.latin_line, message), *reading.warnings])

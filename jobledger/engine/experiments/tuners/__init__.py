@@ -29,7 +29,7 @@ class Tuner(Protocol):
 
 
 def check(plan: Plan) -> None:
-    """Raises `BadInput` for a plan that no tuner could follow, and `Refused` for a missing extra."""
+    """Raises `BadInput` for what its tuner cannot follow, and `Refused` for a missing extra."""
     tuning.check(plan)
     _check_installed(plan.tuner.name)
 

@@ -1,0 +1,1 @@
+"""Experiment files: our own, NNI's configurations, and search spaces."""
