@@ -218,6 +218,15 @@ def test_a_soft_limit_is_passed_only_while_nobody_else_waits():
     assert world.match() == [wide, 6]
 
 
+def test_a_job_over_its_soft_limit_does_not_take_the_room_that_a_wide_one_waits_for():
+    world = World("max_run_soft=[u:ann=1]", "max_run_res.ncpus=[o:PBS_ALL=6]")
+    world.submit(walltime=100)
+    assert world.match() == [1]
+    world.submit(5, walltime=900), world.submit(owner="bob", cpus=6)
+    world.spent = {("bob", "bob"): 10**6}
+    assert world.match() == []
+
+
 def test_a_small_job_backfills_only_if_it_does_not_delay_the_big_one():
     world = World()
     world.submit(cpus=4, walltime=100)

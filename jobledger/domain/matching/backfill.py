@@ -1,7 +1,7 @@
 """Keeping room for a job that does not fit yet, and letting others use it meanwhile."""
 
 from collections.abc import Callable, Iterable, Sequence
-from operator import add, ge
+from operator import add, ge, sub
 
 from msgspec import Struct
 
@@ -30,7 +30,7 @@ def endings(active: Iterable[Job], now: int) -> list[Ending]:
 
 
 def of_worker(needs: Needs) -> Amounts:
-    return max(needs.cpus, 1), needs.memory or 0, needs.gpus
+    return needs.cpus or 1, needs.memory or 0, needs.gpus
 
 
 class Reservation(Struct):
@@ -66,6 +66,5 @@ def reserve(
             break
         if any(amounts := takes(other)):
             then = [*map(add, then, amounts)]
-            at, is_sure = max(at, ends_at), is_sure and is_bound
-    pairs = zip(then, wanted, strict=True)
-    return Reservation(job, at, is_sure, [max(has - needs, 0) for has, needs in pairs])
+            at, is_sure = ends_at if ends_at > at else at, is_sure and is_bound
+    return Reservation(job, at, is_sure, [n if n > 0 else 0 for n in map(sub, then, wanted)])

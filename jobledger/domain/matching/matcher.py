@@ -1,6 +1,5 @@
 """Which waiting jobs a worker gets. Claims, `why` and what-if all ask this one function."""
 
-from bisect import insort
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from heapq import merge
 from operator import itemgetter
@@ -13,8 +12,9 @@ from jobledger.domain.capacity import Resources
 from jobledger.domain.job.state import Job
 from jobledger.domain.matching import Room, backfill, requirements
 from jobledger.domain.matching.backfill import Ending, Reservation
+from jobledger.domain.matching.front import Front, arrival
 from jobledger.domain.matching.meters import MOST_REMEMBERED, Meter, Meters, Used
-from jobledger.domain.matching.ranking import Ranking, arrival
+from jobledger.domain.matching.ranking import Ranking
 from jobledger.domain.matching.shares import Standing
 from jobledger.domain.policy.state import Policy
 from jobledger.domain.quantities import SECOND
@@ -62,15 +62,26 @@ class Matcher:
         #: By shape: what its jobs count against, or None if they can never run here.
         self.terms: dict[int, Sequence[Meter] | None] = {}
 
-    def match(self, heads: Sequence[Job], room: Room, scene: Scene, now: int, most: int) -> Plan:
-        """`heads` has the first ready job of each shape, in the order of arrival."""
-        plan = Plan([], {})
-        cpus = room.free.cpus
-        if self.site.state != "open" or not (
-            room.ahead or any(job.needs.cpus <= cpus for job in heads)
-        ):
+    def match(
+        self, heads: Sequence[Job] | Front, room: Room, scene: Scene, now: int, most: int
+    ) -> Plan:
+        """`heads` has the first ready job of each shape, in the order of arrival.
+
+        One who asks again and again can keep a `Front`, of jobs that are `able` and under no
+        exhausted meter. It must then be told the new head of each shape that was given.
+        """
+        plan, cpus = Plan([], {}), room.free.cpus
+        if self.site.state != "open":
             return plan
-        _Round(self, room, scene, now, most, plan).play(self.able(heads))
+        if isinstance(heads, Front):
+            if room.ahead or heads.has_within(cpus):
+                _Round(self, room, scene, now, most, plan).play(heads)
+        elif room.ahead or any(job.needs.cpus <= cpus for job in heads):
+            left = able = self.able(heads)
+            if any(self.terms[job.shape] for job in able):
+                left = self.not_exhausted(able, scene.used())
+            plan.is_metered = len(left) < len(able)
+            _Round(self, room, scene, now, most, plan).play(Front(left))
         return plan
 
     def able(self, jobs: Iterable[Job]) -> list[Job]:
@@ -81,20 +92,25 @@ class Matcher:
         return [
             job
             for job in jobs
-            if (terms[job.shape] if job.shape in terms else self._learn(job)) is not None
+            if (terms[job.shape] if job.shape in terms else self.learn(job)) is not None
         ]
 
     def is_shut(self, job: Job, scene: Scene) -> bool:
         """Whether no job of this one's line can be matched now, whatever its shape."""
         return bool(requirements.refusal(job, self.site)) or any(
             meter.source == "limit"
-            and not meter.is_soft
             and meter.limit.rule.resource in (None, "ncpus")
-            and scene.used().get(meter.key, 0) >= meter.amount
+            and meter.is_exhausted(scene.used())
             for meter in self.meters.of(job, self.site.name)
         )
 
-    def _learn(self, job: Job) -> Sequence[Meter] | None:
+    def not_exhausted(self, jobs: list[Job], used: Used) -> list[Job]:
+        """Limits come before priority. One that is only short of room may yet keep some."""
+        terms = self.terms
+        return [j for j in jobs if not any(m.is_exhausted(used) for m in terms[j.shape] or ())]
+
+    def learn(self, job: Job) -> Sequence[Meter] | None:
+        """The terms of its shape."""
         meters = self.meters.of(job, self.site.name)
         is_able = (
             self.capacity.room_for(job.needs)
@@ -115,60 +131,61 @@ class _Round:
         self._used: dict[Hashable, int] | None = None
         #: By shape: its backlog, and how many of those have been given.
         self._backlogs: dict[int, tuple[Sequence[Job], int]] = {}
+        #: Those that a meter kept back, which belong in the front again when the round is over.
+        self._passed: list[Job] = []
+        #: Those of them that only a soft limit kept back.
+        self._over_soft: list[Job] = []
         self._heeds_soft = True
         #: A job is left waiting for room on the worker.
         self._is_contended = False
 
-    def play(self, pending: list[Job]) -> None:
-        over_soft = self._serve(pending)
+    def play(self, front: Front) -> None:
+        self._serve(front)
+        over_soft = self._over_soft
+        for job in self._passed:
+            front.put(job)
         if over_soft and not self._is_contended:
             self._heeds_soft = False
-            self._serve(sorted(over_soft, key=arrival))
+            left = self._matcher.not_exhausted(sorted(over_soft, key=arrival), self._totals())
+            self._plan.is_metered |= len(left) < len(over_soft)
+            self._serve(Front(left))
 
-    def _serve(self, pending: list[Job]) -> list[Job]:
-        """Give out what can be given. Returns the jobs that only a soft limit kept back."""
-        terms, plan, over_soft = self._matcher.terms, self._plan, []
-        if any(terms[job.shape] for job in pending):
-            pending = self._not_exhausted(pending)
-        while pending and len(plan.jobs) < self._most and (self._free.cpus > 0 or self._ahead):
-            job = self._ranking.first(pending)
-            pending.remove(job)
+    def _serve(self, pending: Front) -> None:
+        """Give out what can be given."""
+        terms, plan = self._matcher.terms, self._plan
+        while pending.jobs and len(plan.jobs) < self._most and (self._free.cpus > 0 or self._ahead):
+            job = self._ranking.best(pending)
             allowed = self._most - len(plan.jobs)
             if meters := terms[job.shape]:
                 if self._heeds_soft and any(
                     m.is_soft and not m.room(self._totals()) for m in meters
                 ):
-                    over_soft.append(job)
+                    self._over_soft.append(job)
+                    self._pass(job, pending)
                     continue
                 allowed = min([allowed, *(self._room_under(meter, job) for meter in meters)])
                 if not allowed:
-                    self._keep_meters(job, meters, bool(pending))
+                    self._keep_meters(job, meters, pending)
                     continue
             if fit := self._room_on_worker(job):
-                count = 1 if pending else min(fit, allowed)
+                count = 1 if len(pending.jobs) > 1 else min(fit, allowed)
             elif not (count := min(self._room_ahead(job), allowed)):
-                pending = self._keep_worker(job, pending)
+                pending = Front(self._keep_worker(job, pending))
                 continue
             following = self._give(job, count, meters or (), bool(fit))
-            if following is not None:
-                insort(pending, following, key=arrival)
-        return over_soft
+            if following is None:
+                pending.drop(job.shape)
+            else:
+                pending.put(following)
+
+    def _pass(self, job: Job, pending: Front) -> None:
+        pending.drop(job.shape)
+        self._passed.append(job)
 
     def _totals(self) -> dict[Hashable, int]:
         if self._used is None:
             self._used = dict(self._scene.used())
         return self._used
-
-    def _not_exhausted(self, pending: list[Job]) -> list[Job]:
-        """Limits come before priority. One that is only short of room may yet keep some."""
-        terms, used = self._matcher.terms, self._totals()
-        left = [
-            job
-            for job in pending
-            if all(m.is_soft or used.get(m.key, 0) < m.amount for m in terms[job.shape] or ())
-        ]
-        self._plan.is_metered |= len(left) < len(pending)
-        return left
 
     def _room_under(self, meter: Meter, job: Job) -> int:
         if meter.is_soft and not self._heeds_soft:
@@ -221,17 +238,40 @@ class _Round:
                 kept.give(needs, (meter.weight,), count, self._now)
         return jobs[given + count] if given + count < len(jobs) else None
 
-    def _keep_meters(self, job: Job, meters: Sequence[Meter], do_others_wait: bool) -> None:
+    def _keep_meters(self, job: Job, meters: Sequence[Meter], pending: Front) -> None:
         """A wide job would starve under a limit that narrow ones keep refilling."""
         self._plan.is_metered = True
+        self._pass(job, pending)
         used, kept = self._totals(), self._plan.reservations
         lacking = [m for m in meters if not m.is_soft and not m.room(used)]
-        if not do_others_wait or any(meter.limit.rule.resource is None for meter in lacking):
+        if any(meter.limit.rule.resource is None for meter in lacking):
             return
         # One that its own limit stops has no claim on what everybody shares.
         for meter in [m for m in lacking if m.limit.rule.scope != "o"] or lacking:
             if meter.key not in kept and (free := meter.amount - used.get(meter.key, 0)) > 0:
-                kept[meter.key] = self._reserve_meter(job, meter, free)
+                under = self._under(meter, job, pending)
+                if self._over_soft or any(its.weight <= free for _, its in under):
+                    kept[meter.key] = self._reserve_meter(job, meter, free)
+                if self._ranking.is_pairwise(pending):
+                    self._pass_alike(under, pending)
+
+    def _under(self, meter: Meter, job: Job, pending: Front) -> list[tuple[Job, Meter]]:
+        """The jobs that count together with this one, each with its own weight."""
+        terms, others = self._matcher.terms, pending.jobs
+        if meter.limit.rule.scope == "u":
+            groups = pending.groups().values()
+            others = [o for owners in groups if job.owner in owners for o in owners[job.owner]]
+        return [(o, its) for o in others for its in terms[o.shape] or () if its.key == meter.key]
+
+    def _pass_alike(self, under: list[tuple[Job, Meter]], pending: Front) -> None:
+        """Those that the meter stops, and that have no other to keep, need not be ranked."""
+        terms = self._matcher.terms
+        for job, meter in under:
+            if not self._room_under(meter, job) and not any(
+                m is not meter and (m.is_soft or m.limit.rule.resource)
+                for m in terms[job.shape] or ()
+            ):
+                self._pass(job, pending)
 
     def _reserve_meter(self, job: Job, meter: Meter, free: int) -> Reservation:
         meters, here = self._matcher.meters, self._matcher.site.name
@@ -242,24 +282,31 @@ class _Round:
 
         if not self._matcher.policy.backfill:
             return Reservation(job, self._now, False, [0])
-        return backfill.reserve(job, (free,), takes, self._endings(None), self._now)
+        ends = self._endings(None)
+        if meter.limit.rule.scope == "u":
+            ends = (end for end in ends if end[2].owner == job.owner)
+        return backfill.reserve(job, (free,), takes, ends, self._now)
 
-    def _keep_worker(self, job: Job, pending: list[Job]) -> list[Job]:
+    def _keep_worker(self, job: Job, pending: Front) -> list[Job]:
         """The first job that does not fit keeps room. Returns those that may still be given."""
         is_first, self._is_contended, self._ahead = not self._is_contended, True, {}
-        free, now = self._free, self._now
-        cpus = free.cpus
-        pending = [other for other in pending if other.needs.cpus <= cpus]
-        if not (pending and is_first):
-            return pending
-        if not self._matcher.policy.backfill:
-            self._plan.reservations[None] = Reservation(job, now, False, [0, 0, 0])
-            return []
-        ends = self._endings(self._matcher.worker)
-        kept = backfill.reserve(job, astuple(free), _of_worker, ends, now)
-        if self._is_chosen(kept):
-            self._plan.reservations[None] = kept
-        return [other for other in pending if self._room_on_worker(other)]
+        free, now, reservations = astuple(self._free), self._now, self._plan.reservations
+        if is_first:
+            if len(pending.jobs) == 1 or not pending.has_within(free[0]):
+                return []
+            if not self._matcher.policy.backfill:
+                reservations[None] = Reservation(job, now, False, [0, 0, 0])
+                return []
+            ends = self._endings(self._matcher.worker)
+            if self._is_chosen(room := backfill.reserve(job, free, _of_worker, ends, now)):
+                reservations[None] = room
+        elif not self._ranking.is_pairwise(pending):
+            return [o for o in pending.jobs if o.needs.cpus <= free[0] and o is not job]
+        lasting = left = [max(amount, 0) for amount in free]
+        if kept := reservations.get(None):
+            lasting = [*map(min, left, kept.spare)]
+        found = pending.fitting(left, lasting, kept.at - now if kept else 0)
+        return [other for other in found if other is not job]
 
     def _endings(self, worker: str | None) -> Iterable[Ending]:
         earlier = self._scene.endings(worker)

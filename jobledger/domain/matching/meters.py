@@ -38,6 +38,10 @@ class Meter(Struct, frozen=True, gc=False):
         """For how many more such jobs."""
         return max(self.amount - used.get(self.key, 0), 0) // self.weight
 
+    def is_exhausted(self, used: Used) -> bool:
+        """Whether it stops every job that counts against it, however small."""
+        return not self.is_soft and used.get(self.key, 0) >= self.amount
+
 
 def weight(needs: Needs, resource: str | None) -> int:
     match resource:

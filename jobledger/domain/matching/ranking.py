@@ -1,16 +1,16 @@
 """Which waiting job is next: by priority with ageing, then fair share, then time in the queue."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from operator import attrgetter
-from typing import Literal
+from typing import Any, Literal
 
 from jobledger.domain.job.state import Job
+from jobledger.domain.matching.front import Front, Groups
+from jobledger.domain.matching.front import arrival as arrival
 from jobledger.domain.matching.shares import Account, Standing, width
 from jobledger.domain.policy.state import Policy
 from jobledger.domain.quantities import SECOND
 
-#: A job's place in the order of arrival.
-arrival: Callable[[Job], tuple[int, int, int]] = attrgetter("ready_at", "number", "element")
 Ground = Literal["priority", "share", "arrival"]
 _priority = attrgetter("needs.priority")
 
@@ -25,20 +25,67 @@ class Ranking:
 
     def first(self, jobs: Sequence[Job]) -> Job:
         """Of jobs in the order of arrival."""
-        if len(jobs) == 1 or self._policy.order == "fcfs":
-            return jobs[0]
-        priorities = set(map(_priority, jobs))
-        if len(priorities) > 1:
-            # Ageing lifts a job up to higher priorities, and never past them. Otherwise an old
-            # backlog would shut out everybody who came later, whatever their share.
-            top = max(priorities)
-            jobs = [job for job in jobs if self.priority(job) >= top]
-        oldest = {(job.group, job.owner): job for job in reversed(jobs)}
+        return self.best(Front(jobs))
+
+    def best(self, front: Front) -> Job:
+        if len(front.jobs) == 1 or self._policy.order == "fcfs":
+            return front.jobs[0]
+        oldest = self._contenders(front.groups(), front.top_priority())
         if len(oldest) == 1:
-            return jobs[0]
+            return oldest.popitem()[1]
         debts = self.debts(oldest)
         least = min(debts.values())
         return min([oldest[account] for account in debts if debts[account] == least], key=arrival)
+
+    def is_pairwise(self, front: Front) -> bool:
+        """Whether the order of any two of its jobs is the same whichever others are there."""
+        policy = self._policy
+        return policy.order == "fcfs" or not (
+            policy.owner_shares or front.top_priority() is not None
+        )
+
+    def _contenders(self, groups: Groups, top: int | None) -> dict[Account, Job]:
+        """Each account's oldest job at the top priority, less groups that are sure to lose."""
+        if len(groups) == 1:
+            return self._oldest(groups, groups, top)
+        # An owner's share can stand for the group's, so such a group's debt is not known yet.
+        named = self._policy.owner_shares.keys()
+        unsure = (
+            [g for g, owners in groups.items() if not named.isdisjoint(owners)] if named else []
+        )
+        found, debts = self._oldest(groups, unsure, top), self._group_debts(groups)
+        for group in unsure:
+            del debts[group]
+        while debts:
+            least = min(debts.values())
+            tied = [group for group, debt in debts.items() if debt == least]
+            if oldest := self._oldest(groups, tied, top):
+                return found | oldest
+            for group in tied:
+                del debts[group]
+        return found
+
+    def _oldest(
+        self, groups: Groups, among: Iterable[str | None], top: int | None
+    ) -> dict[Account, Job]:
+        found = {}
+        for group in among:
+            for owner, jobs in groups[group].items():
+                for job in jobs:
+                    # Ageing lifts a job up to higher priorities, and never past them. Otherwise
+                    # an old backlog would shut out everybody who came later, whatever their share.
+                    if top is None or self.priority(job) >= top:
+                        found[group, owner] = job
+                        break
+        return found
+
+    def _group_debts(self, groups: Iterable[str | None]) -> dict[str | None, float]:
+        tallies, now, given = self._standing().groups, self._now, self._given
+        debts = {g: tallies[g].use(now, given.get(g, 0)) for g in groups}
+        for group, share in self._policy.group_shares.items():
+            if group in debts:
+                debts[group] /= share
+        return debts
 
     def compare(self, job: Job, other: Job) -> tuple[Ground, bool]:
         """What decides between two jobs, and whether the first of them goes first."""
@@ -72,21 +119,21 @@ class Ranking:
     def debts(self, accounts: Collection[Account]) -> dict[Account, tuple[float, float]]:
         """Use for each unit of share: the group's, then the owner's. The least goes first."""
         tallies, now, given = self._standing().of, self._now, self._given
-        owners, groups = self._policy.owner_shares, self._policy.group_shares
+        owners: Mapping[Any, float] = self._policy.owner_shares
+        groups: Mapping[Any, float] = self._policy.group_shares
         if owners:
             # Where each user has a group of their own, the owners' shares must still count.
-            largest: dict[str, float] = {}
+            largest: dict[str | None, float] = {}
             for group, owner in accounts:
-                share = owners.get(str(owner), 1)
-                largest[str(group)] = max(share, largest.get(str(group), 0))
-            groups = largest | groups
-        debts = {}
+                largest[group] = max(owners.get(owner, 1), largest.get(group, 0))
+            groups = {**largest, **groups}
+        debts, by_group = {}, {}
         for account in accounts:
             (group, owner), (of_group, of_owner) = account, tallies(account)
-            debts[account] = (
-                of_group.use(now, given.get(group, 0)) / groups.get(str(group), 1),
-                of_owner.use(now, given.get(account, 0)) / owners.get(str(owner), 1),
-            )
+            if group not in by_group:
+                by_group[group] = of_group.use(now, given.get(group, 0)) / groups.get(group, 1)
+            own = of_owner.use(now, given.get(account, 0)) / owners.get(owner, 1)
+            debts[account] = by_group[group], own
         return debts
 
     def give(self, job: Job, count: int) -> None:

@@ -1,5 +1,6 @@
 """What owners and groups have used, for fair share. A cost is in CPU microseconds."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from jobledger.domain.job.state import ACTIVE, Job, Needs
@@ -16,7 +17,7 @@ Account = tuple[str | None, str | None]
 
 
 def width(needs: Needs) -> int:
-    return max(needs.cpus, 1) + _GPU * needs.gpus
+    return (needs.cpus or 1) + _GPU * needs.gpus
 
 
 def decay(now: int, half_life: float) -> dict[int, float]:
@@ -67,14 +68,14 @@ class Tally:
 
 class Standing:
     def __init__(self) -> None:
-        self._groups: dict[str | None, Tally] = {}
+        self.groups: dict[str | None, Tally] = defaultdict(Tally)
         self._tallies: dict[Account, tuple[Tally, Tally]] = {}
 
     def of(self, account: Account) -> tuple[Tally, Tally]:
         """The group's tally, and the owner's within it."""
         found = self._tallies.get(account)
         if found is None:
-            found = self._tallies[account] = self._groups.setdefault(account[0], Tally()), Tally()
+            found = self._tallies[account] = self.groups[account[0]], Tally()
         return found
 
     def spend(self, account: Account, cost: float, ended: float) -> None:
@@ -95,6 +96,6 @@ class Standing:
 
     def fade(self, factor: float) -> None:
         owners: Iterable[Tally] = (tally for _, tally in self._tallies.values())
-        for tally in (*self._groups.values(), *owners):
+        for tally in (*self.groups.values(), *owners):
             tally.cost *= factor
             tally.ended *= factor
