@@ -5,12 +5,24 @@ from contextlib import nullcontext
 
 import click
 
-from benchmarks import commands, control, fairness, imports, matching, past, peers, proof, scale
+from benchmarks import (
+    commands,
+    control,
+    experiments,
+    fairness,
+    imports,
+    matching,
+    past,
+    peers,
+    proof,
+    scale,
+    whatif,
+)
 from benchmarks.server import scratch_server
 
 _PARTS = {
     part.__name__.rpartition(".")[2]: part
-    for part in (peers, commands, fairness, control, scale, matching, imports, past, proof)
+    for part in (peers, commands, fairness, control, scale, matching, imports, past, proof, whatif, experiments)
 }
 
 

@@ -7,6 +7,7 @@ import click
 from jobledger.adapters.client import views
 from jobledger.adapters.client.asking import PROJECTIONS
 from jobledger.adapters.client.client import Client
+from jobledger.adapters.client.filters import Filters
 from jobledger.adapters.commands import catching_up, data, selection, terminal, wording
 from jobledger.adapters.commands.command import command, open_ledger
 from jobledger.domain.event import PRESENT, Cut
@@ -18,11 +19,38 @@ _SHOWN = ("attempt", "site", "cause", "exit_code")
 @click.argument("projection", required=False, type=click.Choice(PROJECTIONS))
 @click.option("--job", metavar="ID", help="Show what each event changed in this job.")
 @click.option("--rebuild", is_flag=True, help="Mend the tables from the log, while work goes on.")
+@click.option(
+    "--what-if",
+    metavar="POLICY.yaml",
+    help="Simulate the recorded jobs under these other sites, limits or shares.",
+)
+@click.option("--per-job", is_flag=True, help="With --what-if, list each attempt's waits.")
+@data.csv_option
+@selection.filter_options
 @selection.past_options
 def replay(
-    projection: str | None, job: str | None, rebuild: bool, as_json: bool, **past: Any
+    projection: str | None,
+    job: str | None,
+    rebuild: bool,
+    what_if: str | None,
+    per_job: bool,
+    as_csv: bool,
+    as_json: bool,
+    **given: Any,
 ) -> None:
-    """Fold the log again from its first event, and count the jobs by state."""
+    """Fold the log again from its first event, and count the jobs by state.
+
+    With --what-if, play the recorded arrivals and run times through the matcher instead. The
+    filters choose the jobs, and nothing is written to the log.
+    """
+    past = {name: given.pop(name) for name in ("as_of", "known_at", "position")}
+    filters = selection.filters(given)
+    if what_if is not None:
+        if projection or job or rebuild or any(value is not None for value in past.values()):
+            raise click.UsageError("--what-if takes job filters, such as --until, and no more")
+        return _suppose(what_if, filters, per_job or as_csv, as_json, as_csv)
+    if filters or per_job or as_csv:
+        raise click.UsageError("job filters, --per-job and --csv go with --what-if")
     ledger = open_ledger()
     cut = ledger.cut(**past)
     if (rebuild and (job or cut != PRESENT)) or (projection and not rebuild):
@@ -42,6 +70,17 @@ def replay(
         print(f"Mended the rows of {jobs}: {', '.join(result.differing)}{more}")
     elif rebuild:
         print("The tables agreed with the log.")
+
+
+def _suppose(path: str, filters: Filters, per_job: bool, as_json: bool, as_csv: bool) -> None:
+    from jobledger.adapters.commands import what_if
+
+    ledger = open_ledger()
+    catching_up.catch_up(ledger)
+    found = ledger.what_if(path, runs=per_job, **filters)
+    if per_job:
+        return what_if.list_runs(found, as_json, as_csv)
+    what_if.show(found, as_json)
 
 
 def _step_through(ledger: Client, id: str, cut: Cut, as_json: bool) -> None:

@@ -1,6 +1,6 @@
 """This part of the ledger's port. Whatever reads the followers catches them up first."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from jobledger.domain.event import Cut
 from jobledger.domain.job.filter import JobFilter
@@ -9,6 +9,11 @@ from jobledger.domain.site.state import Site
 from jobledger.domain.worker import WorkerJoined
 from jobledger.engine.messages import Summary
 from jobledger.engine.past import messages as m
+
+if TYPE_CHECKING:
+    from jobledger.domain.simulation.comparison import Comparison
+    from jobledger.domain.simulation.simulator import Slot
+    from jobledger.engine.past.what_if import WhatIfQuery
 
 
 class PastPort(Protocol):
@@ -28,6 +33,7 @@ class PastPort(Protocol):
     def newest(self, wanted: JobFilter, limit: int, cut: Cut) -> list[Summary]: ...
     def count(self, wanted: JobFilter, cut: Cut) -> dict[State, int]: ...
     def usage(self, query: m.UsageQuery) -> m.Usage: ...
+    def what_if(self, query: "WhatIfQuery") -> "Comparison[Slot]": ...
     def sites(self, cut: Cut) -> list[Site]: ...
     def workers(self, cut: Cut) -> dict[str, WorkerJoined]:
         """Those that had joined, and not left."""

@@ -1,6 +1,7 @@
 """This part of the port, answered straight from PostgreSQL."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from jobledger.domain.event import Cut
 from jobledger.domain.job.filter import JobFilter
@@ -15,6 +16,11 @@ from jobledger.projections import settings
 from jobledger.projections.past import follower, timeline
 from jobledger.store import log, readers
 from jobledger.store.database import Database
+
+if TYPE_CHECKING:
+    from jobledger.domain.simulation.comparison import Comparison
+    from jobledger.domain.simulation.simulator import Slot
+    from jobledger.engine.past.what_if import WhatIfQuery
 
 
 class PastService:
@@ -62,6 +68,11 @@ class PastService:
 
     def usage(self, query: m.UsageQuery) -> m.Usage:
         return usage.report(self._database, query)
+
+    def what_if(self, query: "WhatIfQuery") -> "Comparison[Slot]":
+        from jobledger.engine.past import what_if
+
+        return what_if.answer(self._database, query)
 
     def sites(self, cut: Cut) -> list[Site]:
         return settings.sites_at(self._database, cut)
