@@ -244,16 +244,15 @@ class _Round:
         self._pass(job, pending)
         used, kept = self._totals(), self._plan.reservations
         lacking = [m for m in meters if not m.is_soft and not m.room(used)]
-        if any(meter.limit.rule.resource is None for meter in lacking):
-            return
+        if counts := [meter for meter in lacking if meter.limit.rule.resource is None]:
+            return self._pass_alike(self._under(counts[0], job, pending), pending)
         # One that its own limit stops has no claim on what everybody shares.
         for meter in [m for m in lacking if m.limit.rule.scope != "o"] or lacking:
             if meter.key not in kept and (free := meter.amount - used.get(meter.key, 0)) > 0:
                 under = self._under(meter, job, pending)
                 if self._over_soft or any(its.weight <= free for _, its in under):
                     kept[meter.key] = self._reserve_meter(job, meter, free)
-                if self._ranking.is_pairwise(pending):
-                    self._pass_alike(under, pending)
+                self._pass_alike(under, pending)
 
     def _under(self, meter: Meter, job: Job, pending: Front) -> list[tuple[Job, Meter]]:
         """The jobs that count together with this one, each with its own weight."""
@@ -266,7 +265,7 @@ class _Round:
     def _pass_alike(self, under: list[tuple[Job, Meter]], pending: Front) -> None:
         """Those that the meter stops, and that have no other to keep, need not be ranked."""
         terms = self._matcher.terms
-        for job, meter in under:
+        for job, meter in under if self._ranking.is_pairwise(pending) else ():
             if not self._room_under(meter, job) and not any(
                 m is not meter and (m.is_soft or m.limit.rule.resource)
                 for m in terms[job.shape] or ()

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from jobledger.domain.job.state import Job, Needs
 from jobledger.domain.policy.events import Rule
-from jobledger.domain.policy.limits import InForce
+from jobledger.domain.policy.state import InForce
 from jobledger.domain.resources.limit import EVERYONE, GENERIC, LimitKind
 from jobledger.domain.site.state import Site
 
