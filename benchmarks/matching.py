@@ -22,7 +22,7 @@ class _Worker:
     """Claims through the port, and runs nothing."""
 
     def __init__(self, ledger: Ledger, site: str) -> None:
-        self._port, self._batch = ledger.port.another(), 0
+        self._port, self._batch = ledger.port, 0
         self._name = self._port.join(WorkerJoined(site, "bench", site, 1, _NODE)).worker
 
     def sync(self, ended: list[str], cpus: int) -> list[str]:

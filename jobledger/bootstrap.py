@@ -2,40 +2,72 @@
 
 import os
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Self
 
 from jobledger.adapters.client.client import Client
 from jobledger.adapters.client.context import identity
-from jobledger.adapters.executors.local import machine
-from jobledger.engine.engine import Engine, Surroundings
-from jobledger.store.database import Database, split_password
-from jobledger.store.private_server import PrivateServer
+from jobledger.domain.errors import Refused
 
 if TYPE_CHECKING:
     from jobledger.domain.sanity import Check
+    from jobledger.engine.engine import Engine
+    from jobledger.engine.port import Port
+    from jobledger.store.private_server import PrivateServer
 
 
 class Installation:
-    """Where this user's ledger is: a server that `db` or JOBLEDGER_DB names, or a private one."""
+    """Where this user's ledger is: behind JOBLEDGER_URL, in JOBLEDGER_DB, or a private server.
 
-    def __init__(self, db: str | None = None, home: str | os.PathLike[str] | None = None) -> None:
+    An argument outranks both variables.
+    """
+
+    def __init__(
+        self,
+        db: str | None = None,
+        home: str | os.PathLike[str] | None = None,
+        url: str | None = None,
+        token: str | None = None,
+    ) -> None:
         if not (home := home or os.environ.get("JOBLEDGER_HOME")):
             import platformdirs
 
             home = platformdirs.user_data_dir("jobledger")
         self.home = os.path.abspath(os.path.expanduser(home))
+        self._remote = url or (None if db else os.environ.get("JOBLEDGER_URL"))
+        self._token = token or os.environ.get("JOBLEDGER_TOKEN")
         self._db = db or os.environ.get("JOBLEDGER_DB")
-        self.server = None if self._db else PrivateServer(self.home, identity()[0])
+
+    @cached_property
+    def server(self) -> "PrivateServer | None":
+        if self._remote:
+            raise Refused("that needs the database itself: unset JOBLEDGER_URL, or give --db")
+        if self._db:
+            return None
+        from jobledger.store.private_server import PrivateServer
+
+        return PrivateServer(self.home, identity()[0])
+
+    def direct(self) -> "Installation":
+        """The database, whatever JOBLEDGER_URL says."""
+        other = Installation(self._db, self.home)
+        other._remote = None
+        return other
 
     def url(self) -> str:
         return self.server.url() if self.server else str(self._db)
 
     def url_and_password(self) -> tuple[str, str | None]:
+        from jobledger.store.database import split_password
+
         return split_password(self.url())
 
-    def engine(self, set_up: bool = True) -> Engine:
+    def engine(self, set_up: bool = True) -> "Engine":
         """The private server is given a ledger at once, unless one is to be restored."""
+        from jobledger.adapters.executors.local import machine
+        from jobledger.engine.engine import Engine, Surroundings
+        from jobledger.store.database import Database
+
         database = Database(self.url(), self.server.start if self.server else None)
         name = (lambda: "jobledger") if self.server else database.name
         storage = os.path.join(self.home, "storage")
@@ -48,7 +80,15 @@ class Installation:
         return engine
 
     def open(self, set_up: bool = True) -> "Ledger":
-        return Ledger(self.engine(set_up), self.home)
+        return Ledger(self.port(set_up), self.home)
+
+    def port(self, set_up: bool = True) -> "Port":
+        """Each way loads only its own libraries."""
+        if not self._remote:
+            return self.engine(set_up)
+        from jobledger.adapters.http.remote import connect
+
+        return connect(self._remote, self._token)
 
 
 class Ledger(Client):
@@ -60,14 +100,17 @@ class Ledger(Client):
         db: str | None = None,
         *,
         home: str | os.PathLike[str] | None = None,
+        url: str | None = None,
+        token: str | None = None,
         set_up: bool = True,
     ) -> Self:
         """With no arguments, this opens the ledger that the command line uses.
 
-        `set_up=False` leaves a new private server empty, for `restore`.
+        `url` and `token` reach a server over HTTP. `set_up=False` leaves a new private server
+        empty, for `restore`.
         """
-        installation = Installation(db, home)
-        return cls(installation.engine(set_up), installation.home)
+        installation = Installation(db, home, url, token)
+        return cls(installation.port(set_up), installation.home)
 
 
 @cache

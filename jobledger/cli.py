@@ -1,6 +1,7 @@
 """The `jobledger` command. Each subcommand's module loads only when it is called."""
 
 import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -41,10 +42,13 @@ COMMANDS = {
         "restore": ("transfer", "Fill an empty database from an export."),
     },
     "Manage": {
+        "experiment": ("experiment", "Start, follow and steer searches for the best parameters."),
         "site": ("site", "Add, see, drain and export the sites where jobs run."),
         "limit": ("limit", "Limit what users, groups and projects may run or queue."),
         "policy": ("policy", "See or change the settings for sanity, retries and shares."),
         "sandbox": ("sandbox", "Store input files for jobs to share."),
+        "serve": ("serve", "Serve the HTTP API."),
+        "token": ("token", "Grant and revoke access over HTTP."),
         "db": ("db", "See, stop or connect to the database."),
         "schema": ("inspect", "Print the JSON Schema of native job files."),
         "completion": ("completion", "Print a script for shell completion."),
@@ -94,6 +98,8 @@ def _installation(db: str | None) -> Any:
     with _importing():
         from jobledger.bootstrap import Installation
 
+        if db or not os.environ.get("JOBLEDGER_URL"):
+            import_module("jobledger.engine.engine")
     return Installation(db)
 
 

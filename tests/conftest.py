@@ -145,6 +145,44 @@ def private_cli(workdir):
     runner("db", "stop", status=None)
 
 
+class Served:
+    """`jobledger serve` on the test's database."""
+
+    def __init__(self, cli, *options):
+        self._cli, self._options, self._opened = cli, options, []
+        self.port = 0
+        #: The operator's token that the first start printed.
+        self.token = self.start()["token"]
+
+    def start(self):
+        """On the same port as before, if it has run before."""
+        arguments = ("serve", "--json", "--port", self.port, *self._options)
+        self.process = self._cli.start(*arguments, stdout=subprocess.PIPE)
+        said = json.loads(self.process.stdout.readline())
+        self.url, self.port = said["url"], int(said["url"].rpartition(":")[2])
+        return said
+
+    def open(self, token=None):
+        self._opened.append(Ledger.open(url=self.url, token=token or self.token))
+        return self._opened[-1]
+
+    def env(self, token=None):
+        """For a command that has only the address and a token."""
+        rest = {name: value for name, value in os.environ.items() if name != "JOBLEDGER_DB"}
+        return rest | {"JOBLEDGER_URL": self.url, "JOBLEDGER_TOKEN": token or self.token}
+
+    def close(self):
+        for ledger in self._opened:
+            ledger.close()
+
+
+@pytest.fixture
+def served(cli):
+    running = Served(cli)
+    yield running
+    running.close()
+
+
 @pytest.fixture
 def eventually():
     """Waits until a function gives something true, and gives that."""

@@ -23,6 +23,7 @@ from jobledger.domain.sanity import CHECKS
 from jobledger.domain.site.description import Description
 from jobledger.domain.site.events import SITE_PREFIX
 from jobledger.domain.site.state import EVERYONE, LOCAL
+from jobledger.domain.token import TOKEN_PREFIX
 from jobledger.domain.worker import WORKER_PREFIX
 
 #: By struct: times, amounts, switches and job numbers.
@@ -41,7 +42,7 @@ _KEPT = {
     "Plan": "concurrency max_trials max_duration",
     "Policy": """max_lfns max_sandbox_size retries infrastructure_retries backoff backoff_factor
                  backoff_max stall_after lost_after backfill ageing half_life quarantine_jobs
-                 quarantine_owners quick_failure probe_after""",
+                 max_priority quarantine_owners quick_failure probe_after""",
     "Quarantined": "probe_at more",
     "Resources": "cpus memory gpus",
     "Role": "replicas cpus memory gpus",
@@ -53,11 +54,12 @@ _KEPT = {
     "Stalled": "last_heard_at",
     "Stopping": "first_step factor",
     "Submitted": "key_index",
+    "TokenGranted": "expires_at",
     "TrialCancelled": "is_interrupted",
     "TrialOf": "experiment number",
     "TrialProposed": "job",
     "Volume": "read_only",
-    "WorkerJoined": "only experiment",
+    "WorkerJoined": "only experiment has_site_token",
 }
 #: Fields that name a stream or a source record, and must still name it afterwards.
 _REFERENCES = {"Matched.worker", "Retracted.sources", "SiteRetracted.sources"}
@@ -73,7 +75,7 @@ _NUMBERED = r"(job-\d+(\[\d+\])?|experiment-\d+|trial-\d+\.\d+)(@\d+)?"
 _OWN = re.compile(rf"{_NUMBERED}|{LEDGER_STREAM}|{POLICY_STREAM}", re.ASCII)
 _SOURCE = re.compile(rf"({IMPORT_PREFIX}.*):(\d+)", re.ASCII)
 _SITE_EVENT = re.compile(rf"({SITE_PREFIX}.*)(@\d+)", re.ASCII)
-_PREFIXES = (SITE_PREFIX, WORKER_PREFIX, CONTEXT_PREFIX, IMPORT_PREFIX)
+_PREFIXES = (SITE_PREFIX, WORKER_PREFIX, CONTEXT_PREFIX, IMPORT_PREFIX, TOKEN_PREFIX)
 
 _Change = Callable[[Any], Any]
 

@@ -11,6 +11,14 @@ class Refused(JobledgerError):
     """The command was understood, and the answer is no."""
 
 
+class Unauthenticated(Refused):
+    """A request over HTTP has no valid token."""
+
+
+class Forbidden(Refused):
+    """The token is valid, and may not do that."""
+
+
 class NotFound(Refused):
     """There is no such job, site, attempt or file."""
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from jobledger.domain import imports, ledger, worker
+from jobledger.domain import imports, ledger, token, worker
 from jobledger.domain.event import Event
 from jobledger.domain.experiment import events as experiment
 from jobledger.domain.job import events as job
@@ -13,7 +13,7 @@ from jobledger.domain.trial import events as trial
 
 EVENTS: dict[str, type[Event]] = {
     kind.TYPE: kind
-    for module in (job, site, policy, worker, ledger, imports, experiment, trial)
+    for module in (job, site, policy, worker, ledger, imports, experiment, trial, token)
     for kind in vars(module).values()
     if isinstance(kind, type) and issubclass(kind, Event) and kind is not Event
 }

@@ -245,9 +245,9 @@ def output_data(job: Candidate) -> list[str] | None:
         return None
     problems: list[str] = []
     for name in lfns(job.spec.output_data):
-        problems += _path_problems(name)
+        problems += (faults := list(_path_problems(name)))
         # A plain file name gets an LFN with the job's id in it, which cannot exist yet.
-        if name.startswith("/") and job.world.has_data(name):
+        if not faults and name.startswith("/") and job.world.has_data(name):
             problems.append(f"the output {name} already exists in storage")
     return problems
 

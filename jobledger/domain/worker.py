@@ -17,6 +17,9 @@ class WorkerJoined(Event, frozen=True):
     only: tuple[int, ...] | None = None
     #: With an empty `only`: the experiment whose trials it works on.
     experiment: int | None = None
+    #: The id of the token that it joined with, and whether an operator granted that for the site.
+    token: str | None = None
+    has_site_token: bool = False
 
 
 class WorkerLeft(Event, frozen=True):

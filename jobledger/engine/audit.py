@@ -15,14 +15,14 @@ from jobledger.store import codec, log
 from jobledger.store.database import Database
 
 
-def page(database: Database, query: AuditQuery, after: int) -> AuditPage:
+def page(database: Database, query: AuditQuery, after: int, limit: int) -> AuditPage:
     types, head = _types(query), log.head(database)
     if query.since is not None and not after:
         # Nothing is recorded before it occurs, except by another scheduler's fast clock.
         after = log.position_at(database, query.since - CLOCK_SKEW - 1)
     prefix = STREAM_PREFIX + query.job if query.job else ""
-    found = log.read_after(database, after, head, types, prefix)
-    done = len(found) < log.PAGE
+    found = log.read_after(database, after, head, types, prefix, max(limit, 1))
+    done = len(found) < max(limit, 1)
     return AuditPage(_chosen(database, query, found), head if done else found[-1].position, done)
 
 

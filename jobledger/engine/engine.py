@@ -4,6 +4,7 @@ Use cases load when they are first called, so that `list` does not pay for `subm
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
@@ -22,9 +23,9 @@ from jobledger.store import blobs, log
 from jobledger.store.database import Database
 
 if TYPE_CHECKING:
-    from jobledger.domain.policy.limits import InForce
-    from jobledger.domain.policy.state import Policy
+    from jobledger.domain.policy.state import InForce, Policy
     from jobledger.domain.sanity import Check
+    from jobledger.engine.access.service import AccessService
     from jobledger.engine.experiments.service import ExperimentsService
     from jobledger.engine.imports.port import ImportsPort
     from jobledger.engine.past.port import PastPort
@@ -32,6 +33,9 @@ if TYPE_CHECKING:
     from jobledger.engine.proof.port import ProofPort
     from jobledger.engine.submit import Submitter
     from jobledger.engine.workers import Shift
+
+#: A server sees workers come and go, and is not told of every one that goes.
+_MOST_SHIFTS = 5000
 
 
 class Surroundings(NamedTuple):
@@ -47,11 +51,13 @@ class Surroundings(NamedTuple):
 
 
 class Engine:
+    is_remote = False
+
     def __init__(self, database: Database, surroundings: Surroundings) -> None:
         self._database = database
         self._surroundings = surroundings
         self._submitter: Submitter | None = None
-        self._shift: tuple[str, Shift] | None = None
+        self._shifts: dict[str, Shift] = {}
         database.refold = self.rebuild
 
     def another(self) -> "Engine":
@@ -71,6 +77,20 @@ class Engine:
             name, user, capacity, storage, machine, _ = self._surroundings
             set_up(self._database, name(), user, capacity(), storage, machine())
         return self._database
+
+    @contextmanager
+    def acting_as(self, name: str) -> Iterator[None]:
+        self._database.identity = name.encode()
+        try:
+            yield
+        finally:
+            self._database.identity = None
+
+    @cached_property
+    def access(self) -> "AccessService":
+        from jobledger.engine.access.service import AccessService
+
+        return AccessService(self._database, self.set_up, self._surroundings.user)
 
     @cached_property
     def proof(self) -> "ProofPort":
@@ -124,11 +144,27 @@ class Engine:
         return join(self._database, joined)
 
     def sync(self, sync: m.Sync) -> m.Synced:
-        if self._shift is None or self._shift[0] != sync.worker:
+        return self._shift(sync.worker).sync(sync)
+
+    def _shift(self, worker: str) -> "Shift":
+        if worker not in self._shifts:
             from jobledger.engine.workers import Shift
 
-            self._shift = sync.worker, Shift(self._database, sync.worker, self._drive)
-        return self._shift[1].sync(sync)
+            if len(self._shifts) > _MOST_SHIFTS:
+                self._shifts.clear()
+            self._shifts[worker] = Shift(self._database, worker, self._drive)
+        return self._shifts[worker]
+
+    def joined(self, worker: str) -> WorkerJoined:
+        return self._shift(worker).joined
+
+    def keep_idle_leases(self, workers: Sequence[str]) -> None:
+        """One that holds a job must be heard from, or a frozen worker would keep it."""
+        from jobledger.projections import queue
+        from jobledger.store import leases
+
+        if workers and (idle := set(workers).difference(queue.holders(self._database))):
+            leases.keep(self._database, idle)
 
     def _drive(self, experiments: Sequence[int]) -> bool:
         return self.experiments.driver.drive(experiments)
@@ -146,8 +182,8 @@ class Engine:
     def jobs(self, ids: Sequence[str]) -> list[Job]:
         return jobs.load(self._database, ids)
 
-    def page(self, wanted: JobFilter, after: str | None) -> list[Job]:
-        return listing.page(self._database, wanted, split_id(after) if after else None, m.CHUNK)
+    def page(self, wanted: JobFilter, after: str | None, limit: int = m.CHUNK) -> list[Job]:
+        return listing.page(self._database, wanted, split_id(after) if after else None, limit)
 
     def newest(self, wanted: JobFilter, limit: int) -> list[m.Summary]:
         return [
@@ -175,10 +211,10 @@ class Engine:
     def head(self) -> int:
         return log.head(self._database)
 
-    def audit(self, query: m.AuditQuery, after: int) -> m.AuditPage:
+    def audit(self, query: m.AuditQuery, after: int, limit: int = m.CHUNK) -> m.AuditPage:
         from jobledger.engine.audit import page
 
-        return page(self._database, query, after)
+        return page(self._database, query, after, limit)
 
     def follow(self, query: m.AuditQuery, after: int) -> Iterator[Recorded]:
         from jobledger.engine.audit import follow
@@ -195,7 +231,7 @@ class Engine:
 
         return rebuild(self._database)
 
-    def watch(self, work_only: bool) -> "Watch":
+    def watch(self, work_only: bool, worker: str | None = None) -> "Watch":
         from jobledger.store import watch
 
         return watch.Watch(
@@ -241,7 +277,7 @@ class Engine:
     def put_file(self, file: IO[bytes]) -> tuple[str, int]:
         return blobs.put(self.set_up(), file)
 
-    def read_file(self, digest: str, start: int = 0) -> Iterator[bytes]:
+    def read_file(self, digest: str, start: int = 0, job: str | None = None) -> Iterator[bytes]:
         return blobs.read(self._database, digest, start)
 
     def live_output(self, id: str, attempt: int, stream: m.Stream, start: int) -> Iterator[bytes]:
@@ -249,10 +285,15 @@ class Engine:
 
         return live_output.read(self._database, id, attempt, stream, start)
 
-    def put_sandbox(self, owner: str, archive: IO[bytes]) -> str:
+    def put_sandbox(self, owner: str | None, archive: IO[bytes]) -> str:
         from jobledger.engine.administration import put_sandbox
 
-        return put_sandbox(self.set_up(), owner, archive)
+        return put_sandbox(self.set_up(), owner or self._surroundings.user, archive)
+
+    def has_sandbox(self, owner: str, name: str) -> bool:
+        from jobledger.store import sandboxes
+
+        return sandboxes.has(self._database, owner, name)
 
     def sandboxes(self) -> list[m.Sandbox]:
         from jobledger.store import sandboxes

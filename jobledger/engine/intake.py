@@ -1,6 +1,9 @@
 """Recording what a worker reports in one sync."""
 
+from jobledger.domain.errors import Forbidden
 from jobledger.domain.job import decisions
+from jobledger.domain.job.events import Matched
+from jobledger.domain.job.ids import STREAM_PREFIX, parse_id
 from jobledger.domain.job.reports import End
 from jobledger.domain.job.state import ACTIVE, Job
 from jobledger.domain.worker import WorkerJoined
@@ -9,13 +12,16 @@ from jobledger.engine.experiments import trials
 from jobledger.engine.messages import Sync
 from jobledger.engine.scheduling.claims import Claimer
 from jobledger.engine.scheduling.quarantine import Review
-from jobledger.store import blobs, live_output
+from jobledger.store import blobs, live_output, log
 
 
 class Intake:
-    def __init__(self, changes: Changes, claimer: Claimer, held: dict[str, Job]) -> None:
+    def __init__(
+        self, changes: Changes, claimer: Claimer, worker: str, held: dict[str, Job]
+    ) -> None:
         """`held` are jobs that the worker is known to hold, as they now stand."""
         self._changes, self._claimer, self._held = changes, claimer, held
+        self._worker = worker
         #: With any quarantine that the reports began or lifted.
         self.site = claimer.site
         #: An early stop took a job from the worker, which must then hear what it holds.
@@ -23,6 +29,8 @@ class Intake:
 
     def take(self, request: Sync, joined: WorkerJoined, has_suspects: bool) -> None:
         changes, held, jobs = self._changes, self._held, self._changes.jobs
+        if joined.token is not None:
+            self._check_are_its_own(request)
         self._store_files(request)
         changes.load(report.job for report in request.reports if report.job not in held)
         excuses: dict[str, str] = {}
@@ -43,6 +51,25 @@ class Intake:
                     trials.take_result(changes, job, report)
                 culprit = excuses.get(report.job) if excuses else None
                 changes.record(job, decisions.report(job, report, policy, now, culprit))
+
+    def _check_are_its_own(self, request: Sync) -> None:
+        """A late word on an attempt that the worker did hold is recorded, as refused."""
+        about = (*request.reports, *request.output, *request.measurements)
+        held = self._held
+        unsure = {
+            (id, attempt)
+            for id, attempt in (*[(each.job, each.attempt) for each in about], *request.streamed)
+            if id not in held or held[id].attempt != attempt
+        }
+        names = {STREAM_PREFIX + parse_id(id) for id, _ in unsure}
+        for stream in log.read_named(self._changes.database, names).values():
+            unsure -= {
+                (event.stream.removeprefix(STREAM_PREFIX), event.fact.attempt)
+                for event in stream
+                if type(event.fact.data) is Matched and event.fact.data.worker == self._worker
+            }
+        for id, attempt in unsure:
+            raise Forbidden(f"{self._worker} was never given attempt {attempt} of job {id}")
 
     def _store_files(self, request: Sync) -> None:
         database = self._changes.database

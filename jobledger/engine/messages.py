@@ -152,6 +152,8 @@ class Synced(Struct):
     due_at: int | None = None
     #: If it was asked: whether work could still come without anybody submitting any.
     pending: bool = False
+    #: Whatever gives it more work will come with a notice, or at `due_at`.
+    may_rest: bool = False
 
 
 class Membership(Struct, frozen=True):
@@ -182,6 +184,8 @@ class Detail(Struct, frozen=True):
     context: Context | None
     attempts: list[Attempt]
     counts: dict[State, int] | None = None
+    #: It is somebody else's, so its environment, output and files are left out.
+    is_veiled: bool = False
 
 
 class Reason(Struct, frozen=True):

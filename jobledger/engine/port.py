@@ -6,14 +6,14 @@ from typing import IO, TYPE_CHECKING, Any, Protocol
 from jobledger.domain.event import Cut, Recorded
 from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.state import Job, State
-from jobledger.domain.policy.state import Policy
+from jobledger.domain.policy.state import InForce, Policy
 from jobledger.domain.site.description import Description
 from jobledger.domain.site.state import Site
 from jobledger.domain.worker import WorkerJoined
 from jobledger.engine import messages as m
 
 if TYPE_CHECKING:
-    from jobledger.domain.policy.limits import InForce
+    from jobledger.engine.access.port import AccessPort
     from jobledger.engine.experiments.port import ExperimentsPort
     from jobledger.engine.imports.port import ImportsPort
     from jobledger.engine.past.port import PastPort
@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 
 class Watch(Protocol):
+    #: While this holds, a worker that has no job needs no heartbeat of its own.
+    keeps_lease: bool
+
     def wait(self, seconds: float, others: Sequence[int] = ()) -> bool:
         """Wait for a hint of change, or for one of the descriptors. True if there was a hint."""
 
@@ -30,6 +33,11 @@ class Watch(Protocol):
 class Port(Protocol):
     """One thread's way in. Any call can raise `Unreachable`, and the next one reconnects."""
 
+    #: A server answers it, which also keeps the hashes and the timeline up with the log.
+    is_remote: bool
+
+    @property
+    def access(self) -> "AccessPort": ...
     @property
     def proof(self) -> "ProofPort": ...
     @property
@@ -59,7 +67,7 @@ class Port(Protocol):
     def jobs(self, ids: Sequence[str]) -> list[Job]:
         """Those of the jobs that exist."""
 
-    def page(self, wanted: JobFilter, after: str | None) -> list[Job]: ...
+    def page(self, wanted: JobFilter, after: str | None, limit: int = m.CHUNK) -> list[Job]: ...
     def newest(self, wanted: JobFilter, limit: int) -> list[m.Summary]: ...
     def count(self, wanted: JobFilter) -> dict[State, int]: ...
     def detail(self, id: str, cut: Cut) -> m.Detail: ...
@@ -69,15 +77,15 @@ class Port(Protocol):
     def head(self) -> int:
         """The position of the last event."""
 
-    def audit(self, query: m.AuditQuery, after: int) -> m.AuditPage: ...
+    def audit(self, query: m.AuditQuery, after: int, limit: int = m.CHUNK) -> m.AuditPage: ...
     def follow(self, query: m.AuditQuery, after: int) -> Iterator[Recorded]: ...
     def replay(self, cut: Cut) -> m.Replay: ...
     def rebuild(self) -> m.Replay: ...
-    def watch(self, work_only: bool) -> Watch: ...
+    def watch(self, work_only: bool, worker: str | None = None) -> Watch: ...
 
     def policy(self) -> Policy: ...
     def set_policy(self, settings: Mapping[str, Any]) -> Policy: ...
-    def limits(self, cut: Cut) -> list["InForce"]: ...
+    def limits(self, cut: Cut) -> list[InForce]: ...
     def change_limits(self, change: m.LimitChange) -> None: ...
     def sites(self) -> list[Site]: ...
     def add_sites(self, wanted: dict[str, Description], user: str, update: bool) -> list[Site]:
@@ -88,9 +96,13 @@ class Port(Protocol):
     def put_file(self, file: IO[bytes]) -> tuple[str, int]:
         """Store a file's content, and give its digest and size."""
 
-    def read_file(self, digest: str, start: int = 0) -> Iterator[bytes]: ...
+    def read_file(self, digest: str, start: int = 0, job: str | None = None) -> Iterator[bytes]:
+        """Any token but an operator's must name the job that the file belongs to."""
+
     def live_output(
         self, id: str, attempt: int, stream: m.Stream, start: int
     ) -> Iterator[bytes]: ...
-    def put_sandbox(self, owner: str, archive: IO[bytes]) -> str: ...
+    def put_sandbox(self, owner: str | None, archive: IO[bytes]) -> str:
+        """For whoever asks, unless an owner is named."""
+
     def sandboxes(self) -> list[m.Sandbox]: ...

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 
+from jobledger.domain.errors import NotFound
 from jobledger.domain.event import Fact
 from jobledger.domain.job import decisions
 from jobledger.domain.job.state import ACTIVE, Job
@@ -26,7 +27,8 @@ _SOON = 300
 
 def join(database: Database, joined: WorkerJoined) -> Membership:
     def use_case(changes: Changes) -> str:
-        admit_worker(settings.site(database, joined.site), joined.user)
+        site = settings.site(database, joined.site)
+        admit_worker(site, None if joined.has_site_token else joined.user)
         worker = WORKER_PREFIX + os.urandom(3).hex()
         while log.stream_version(database, worker):
             worker = WORKER_PREFIX + os.urandom(4).hex()
@@ -57,9 +59,12 @@ class Shift:
     ) -> None:
         self._database, self._drive = database, drive
         self._worker = worker
-        first = log.read_stream(database, worker)[0]
-        assert isinstance(first.fact.data, WorkerJoined)
-        self._joined, self._joined_at = first.fact.data, first.fact.occurred_at
+        stream = log.read_stream(database, worker) if worker.startswith(WORKER_PREFIX) else []
+        if not stream or not isinstance(joined := stream[0].fact.data, WorkerJoined):
+            raise NotFound(f"there is no worker {worker!r}")
+        self.joined, self._joined_at = joined, stream[0].fact.occurred_at
+        #: What the lease counted after the last sync here. Another server may have taken some.
+        self._renewals = self._renewing = 0
         #: A change of the policy or the site disturbs every lease.
         self._knows_settings = False
         #: The jobs that the worker holds. They are current unless its lease says otherwise.
@@ -79,7 +84,7 @@ class Shift:
         answer, claimed, changes = decide(
             self._database, self._worker, lambda c: self._decide(c, request, held), self._worker
         )
-        self._knows_settings = True
+        self._knows_settings, self._renewals = True, self._renewing
         self._remember(held, changes.jobs.items())
         # Specs never change, so they are read after the lock is let go.
         answer.orders = claims.orders(self._database, claimed, self._context)
@@ -89,7 +94,7 @@ class Shift:
         return answer
 
     def _own_experiments(self, numbers: set[int]) -> list[int]:
-        return sorted(numbers if self._joined.only is None else numbers & {self._joined.experiment})
+        return sorted(numbers if self.joined.only is None else numbers & {self.joined.experiment})
 
     def _remember(self, held: dict[str, Job], changed: Iterable[tuple[str, Job]]) -> None:
         for id, job in changed:
@@ -105,10 +110,13 @@ class Shift:
         database, now = self._database, changes.now
         renewal = leases.renew(database, self._worker, request.batch)
         wants_held = renewal is None or renewal.disturbed or request.wants_held
+        if renewal is not None:
+            wants_held |= renewal.renewals != self._renewals
+            self._renewing = renewal.renewals + 1
         answer = Synced(now, expired=renewal is None)
         if wants_held or not self._knows_settings:
             self._knows_settings = False
-            self._claimer = claims.Claimer(database, self._worker, self._joined)
+            self._claimer = claims.Claimer(database, self._worker, self.joined)
             answer.site = self._claimer.site
         self._policy = self._claimer.policy
         if wants_held:
@@ -116,9 +124,9 @@ class Shift:
             mine = changes.know(queue.held_by(database, [self._worker]))
             for job in mine:
                 changes.record(job, decisions.revive(job, now))
-        intake = Intake(changes, self._claimer, held)
+        intake = Intake(changes, self._claimer, self._worker, held)
         if renewal is None or request.batch > renewal.batch:
-            intake.take(request, self._joined, bool(renewal and renewal.has_suspects))
+            intake.take(request, self.joined, bool(renewal and renewal.has_suspects))
 
         more = False
         if now >= self._next_upkeep or request.wants_pending:
@@ -136,10 +144,13 @@ class Shift:
             answer.held = [(job.id, job.attempt) for job in latest if job.state in ACTIVE]
 
         claim = claims.Claim([])
-        if request.room and renewal is not None and intake.site.allows(self._joined.user):
+        is_allowed = self.joined.has_site_token or intake.site.allows(self.joined.user)
+        if request.room and renewal is not None and is_allowed:
             changes.save_rows()
             claim = self._claimer.claim(changes, request.room, intake.site)
             answer.due_at = answer.due_at or claim.due_at
+            # No notice comes when a limit has room again, or when a probe is due.
+            answer.may_rest = not (claim.is_metered or intake.site.quarantines)
         if request.wants_pending and not claim.jobs:
             answer.pending = self._is_work_pending(answer.due_at, claim.is_metered, now)
         return answer, claim.jobs, changes

@@ -21,12 +21,12 @@ ON CONFLICT (number, element) DO UPDATE
 SET {", ".join(f"{column} = excluded.{column}" for column in _COLUMNS)}
 """
 _SAVE = _UPSERT.format("$1").encode()
-_APPEND_CHANGED = log.append_with(_UPSERT.format("$8"))
+_APPEND_CHANGED = log.append_with(_UPSERT.format("$9"))
 _APPEND_NEW = log.append_with(f"""
 INSERT INTO jobledger.jobs (number, element, {", ".join(_COLUMNS)})
 SELECT last_job + generate_series(first, last), element, {", ".join(_COLUMNS)}
-FROM head, json_populate_recordset(NULL::jobledger.jobs, (SELECT $8::json)) WITH ORDINALITY run,
-LATERAL (SELECT ($9::integer[])[ordinality] + 1 AS first, $9[ordinality + 1] AS last) numbers
+FROM head, json_populate_recordset(NULL::jobledger.jobs, (SELECT $9::json)) WITH ORDINALITY run,
+LATERAL (SELECT ($10::integer[])[ordinality] + 1 AS first, $10[ordinality + 1] AS last) numbers
 """)
 _LOAD = b"""
 SELECT json_agg(job) FROM unnest($1::bigint[], $2::integer[]) wanted(number, element),

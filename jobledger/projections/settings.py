@@ -1,13 +1,13 @@
 """The policy and the sites. Their streams are short, so they are folded straight from the log."""
 
 from functools import reduce
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from jobledger.domain.errors import NotFound
 from jobledger.domain.event import PRESENT, Cut
 from jobledger.domain.policy import state as policy_state
 from jobledger.domain.policy.events import POLICY_STREAM, PolicyChanged
-from jobledger.domain.policy.state import Policy
+from jobledger.domain.policy.state import InForce, Policy
 from jobledger.domain.site import state as site_state
 from jobledger.domain.site.events import SITE_PREFIX
 from jobledger.domain.site.state import Site
@@ -15,13 +15,10 @@ from jobledger.domain.worker import WORKER_PREFIX, WorkerJoined
 from jobledger.store import log
 from jobledger.store.database import Database
 
-if TYPE_CHECKING:
-    from jobledger.domain.policy.limits import InForce
-
 
 class Rules(NamedTuple):
     policy: Policy
-    limits: "list[InForce]"
+    limits: list[InForce]
     #: Of the policy's stream, which holds both.
     version: int
 

@@ -73,6 +73,8 @@ class Database:
         self._prepared: dict[bytes, bytes] = {}
         self._clock_offset = 0
         self._set_up = False
+        #: The token's identity that events are recorded as, in place of the database role.
+        self.identity: bytes | None = None
         #: Called after a migration that leaves the projections to be folded again.
         self.refold: Callable[[], object] | None = None
 

@@ -22,6 +22,7 @@ class Renewal(NamedTuple):
     disturbed: bool
     #: Some quick failures, of any worker, wait to be cleared by a success.
     has_suspects: bool
+    renewals: int
 
 
 def grant(database: Database, worker: str, joined: WorkerJoined, now: int) -> None:
@@ -34,13 +35,26 @@ def grant(database: Database, worker: str, joined: WorkerJoined, now: int) -> No
 def renew(database: Database, worker: str, batch: int) -> Renewal | None:
     row = database.call(
         b"""UPDATE jobledger.leases lease
-            SET seen_at = jobledger.clock(), batch = greatest(lease.batch, $2), disturbed = false
+            SET seen_at = jobledger.clock(), batch = greatest(lease.batch, $2), disturbed = false,
+                renewals = lease.renewals + 1
             FROM jobledger.leases old WHERE lease.worker = $1 AND old.worker = $1
-            RETURNING old.batch, old.disturbed, EXISTS (SELECT FROM jobledger.suspects)""",
+            RETURNING old.batch, old.disturbed, EXISTS (SELECT FROM jobledger.suspects),
+                      old.renewals""",
         worker.encode(),
         b"%d" % batch,
     )
-    return Renewal(int(row[0] or 0), row[1] == b"t", row[2] == b"t") if row else None
+    if not row:
+        return None
+    return Renewal(int(row[0] or 0), row[1] == b"t", row[2] == b"t", int(row[3] or 0))
+
+
+def keep(database: Database, workers: Collection[str]) -> None:
+    """Renew these leases for their workers. One that is locked is being renewed already."""
+    database.rows(
+        """UPDATE jobledger.leases SET seen_at = jobledger.clock() WHERE worker = ANY(ARRAY(
+           SELECT worker FROM jobledger.leases WHERE worker = ANY(%s) FOR UPDATE SKIP LOCKED))""",
+        [list(workers)],
+    )
 
 
 def disturb(database: Database, workers: Collection[str]) -> None:

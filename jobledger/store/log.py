@@ -14,7 +14,7 @@ PAGE = 5000
 #: One statement does everything, so that all its start-up comes before it takes the lock. The
 #: parameters hide in subqueries to keep the server from planning it anew for each call.
 _APPEND = r"""
-WITH head AS MATERIALIZED (SELECT * FROM jobledger.lock_head((SELECT $5::bigint), $6, $7)),
+WITH head AS MATERIALIZED (SELECT * FROM jobledger.lock_head((SELECT $5::bigint), $6, $7, $8)),
 events AS (
     INSERT INTO jobledger.ledger_events
     SELECT last_position + row_number() OVER (ROWS UNBOUNDED PRECEDING), version::integer,
@@ -88,7 +88,7 @@ class Batch:
 
 
 def append_with(insert: str) -> bytes:
-    """An append that also inserts a projection's rows, from `head` and parameters $8 onwards."""
+    """An append that also inserts a projection's rows, from `head` and parameters $9 onwards."""
     return _APPEND.format(f", projected AS ({insert})").encode()
 
 
@@ -102,7 +102,7 @@ def _columns(streams: list[str], versions: list[int], types: list[str]) -> list[
 def send(
     database: Database, parameters: Sequence[bytes | None], statement: bytes = _APPEND_ALONE
 ) -> None:
-    database.send(statement, parameters)
+    database.send(statement, [*parameters[:7], database.identity, *parameters[7:]])
 
 
 def receive(database: Database) -> Appended:
@@ -174,7 +174,12 @@ def read_named(database: Database, streams: Collection[str]) -> dict[str, list[R
 
 
 def read_after(
-    database: Database, position: int, until: int, types: Sequence[str] = (), prefix: str = ""
+    database: Database,
+    position: int,
+    until: int,
+    types: Sequence[str] = (),
+    prefix: str = "",
+    limit: int = PAGE,
 ) -> list[Recorded]:
     """A page of events in log order, of any of `types`, in streams that begin with `prefix`."""
     conditions = "notification_id > %(position)s AND notification_id <= %(until)s"
@@ -182,7 +187,7 @@ def read_after(
         conditions += " AND topic = ANY(%(types)s)"
     if prefix:
         conditions += " AND originator_id >= %(prefix)s AND originator_id < %(end)s"
-    query = f"{_SELECT} WHERE {conditions} ORDER BY notification_id LIMIT {PAGE}"
+    query = f"{_SELECT} WHERE {conditions} ORDER BY notification_id LIMIT {int(limit)}"
     values = {"position": position, "until": until, "types": list(types), "prefix": prefix}
     return _decoded(database.rows(query, values | {"end": _past(prefix)}))
 

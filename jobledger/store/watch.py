@@ -17,6 +17,8 @@ WORK_CHANNEL = "jobledger_work"
 class Watch:
     """Listens on a connection of its own, and opens another if that is lost."""
 
+    keeps_lease = False
+
     def __init__(self, database: Database, channel: str) -> None:
         self._url = database.url
         self._channel = channel

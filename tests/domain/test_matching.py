@@ -18,8 +18,8 @@ from jobledger.domain.matching.matcher import Matcher
 from jobledger.domain.matching.meters import Meters
 from jobledger.domain.matching.ranking import arrival
 from jobledger.domain.matching.shares import HOUR, Standing, decay
-from jobledger.domain.policy.limits import InForce, parse
-from jobledger.domain.policy.state import Policy
+from jobledger.domain.policy.limits import parse
+from jobledger.domain.policy.state import InForce, Policy
 from jobledger.domain.quantities import SECOND
 from jobledger.domain.site.description import Description
 from jobledger.domain.site.state import Site

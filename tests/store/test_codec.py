@@ -30,6 +30,7 @@ from jobledger.domain.policy.events import LimitSet, LimitUnset, PolicyChanged, 
 from jobledger.domain.registry import EVENTS, UPCASTERS
 from jobledger.domain.site import events as site
 from jobledger.domain.site.description import Description, Directory, FileServer, Grid
+from jobledger.domain.token import TokenGranted, TokenRevoked
 from jobledger.domain.trial import events as trial
 from jobledger.domain.worker import WorkerJoined, WorkerLeft
 from jobledger.store import codec, log
@@ -144,6 +145,8 @@ SAMPLES = {
         trial.TrialCancelled("experiment 1 was stopped", True),
         trial.TrialRerun("mended"),
         trial.TrialReleased(),
+        TokenGranted("ann", "worker", AT, "lab", "far"),
+        TokenRevoked("it leaked"),
         WorkerJoined("local", "ann", "node1", 4242, CAPACITY, (42,)),
         WorkerLeft("stopped"),
         LedgerCreated("0f8fad5b-d9cb-469f-a165-70867728950e", "jobledger"),

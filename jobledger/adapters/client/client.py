@@ -9,13 +9,16 @@ from msgspec import json
 from jobledger.adapters.client import context, submitting, waiting
 from jobledger.adapters.client.asking import Asking
 from jobledger.adapters.client.connection import Id
+from jobledger.adapters.client.experimenting import Experimenting
 from jobledger.adapters.client.filters import Filters
+from jobledger.adapters.client.granting import Granting
 from jobledger.adapters.client.importing import Importing
 from jobledger.adapters.client.limiting import Limiting
 from jobledger.adapters.client.proving import Proving
 from jobledger.adapters.client.siting import Siting
+from jobledger.adapters.client.supposing import Supposing
 from jobledger.adapters.client.views import AttemptInfo, JobInfo, Receipt
-from jobledger.domain.errors import BadInput, NotFound, Refused
+from jobledger.domain.errors import BadInput, Forbidden, NotFound, Refused
 from jobledger.domain.event import PRESENT
 from jobledger.domain.job.attempts import Attempt
 from jobledger.domain.job.filter import JobFilter
@@ -31,7 +34,7 @@ if TYPE_CHECKING:
     from jobledger.domain.policy.state import Policy
 
 
-class Client(Asking, Importing, Limiting, Proving, Siting):
+class Client(Asking, Granting, Experimenting, Importing, Limiting, Proving, Siting, Supposing):
     """One connection to a ledger. Use it from one thread at a time."""
 
     def submit(self, spec: "JobSpec | Spec", *, key: str | None = None) -> JobInfo:
@@ -113,7 +116,9 @@ class Client(Asking, Importing, Limiting, Proving, Siting):
             None if only is None else tuple(int(parse_id(id).partition("[")[0]) for id in only)
         )
         user = context.identity()[0]
-        return Worker(self.port.another(), self._home, user, site, capacity, numbers, grace, node, experiment)
+        return Worker(
+            self.port.another(), self._home, user, site, capacity, numbers, grace, node, experiment
+        )
 
     def work(
         self, *, until_idle: bool = False, site: str = "local", slots: int | None = None
@@ -141,7 +146,7 @@ class Client(Asking, Importing, Limiting, Proving, Siting):
         """The content of one of the job's declared output files."""
         for file in self.attempt(id, attempt).outcome.files:
             if (file.role, file.name) == ("output", name) and file.digest:
-                return b"".join(self.port.read_file(file.digest))
+                return b"".join(self.port.read_file(file.digest, 0, self.resolve(id)))
         raise NotFound(f"job {id} left no output {name!r}")
 
     def result(self, id: Id) -> Any:
@@ -151,11 +156,13 @@ class Client(Asking, Importing, Limiting, Proving, Siting):
             raise Refused(f"job {id} has no result: its latest attempt is {attempt.state}")
         for file in attempt.outcome.files:
             if file.role == "result" and file.digest:
-                return json.decode(b"".join(self.port.read_file(file.digest)))
+                return json.decode(b"".join(self.port.read_file(file.digest, 0, self.resolve(id))))
         return json.decode(attempt.outcome.result)
 
     def attempt(self, id: Id, number: int | None = None) -> Attempt:
         detail = self.port.detail(self.resolve(id), PRESENT)
+        if detail.is_veiled:
+            raise Forbidden(f"job {id} is {detail.job.owner}'s, and so is its output")
         if detail.job.array_size:
             raise Refused(f"job {id} is an array: name one element, as in '{detail.job.id}[1]'")
         number = waiting.latest(detail.attempts) if number is None else number

@@ -74,7 +74,7 @@ def put_files(
         if problems or dry_run:
             return LocalFiles(None, problems)
         try:
-            return LocalFiles(port.put_sandbox(owner or context.identity()[0], archive))
+            return LocalFiles(port.put_sandbox(owner, archive))
         except Refused as refusal:
             return LocalFiles(None, (str(refusal),))
 

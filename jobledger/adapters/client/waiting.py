@@ -120,5 +120,5 @@ def latest(attempts: Sequence[Attempt]) -> int | None:
 def read(port: Port, id: str, attempt: Attempt, stream: Stream, start: int = 0) -> Iterator[bytes]:
     for file in attempt.outcome.files:
         if file.role == stream and file.digest:
-            return port.read_file(file.digest, start)
+            return port.read_file(file.digest, start, id)
     return port.live_output(id, attempt.number, stream, start)

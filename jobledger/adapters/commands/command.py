@@ -12,6 +12,7 @@ from jobledger.domain.errors import JobledgerError
 
 if TYPE_CHECKING:
     from jobledger.adapters.client.client import Client
+    from jobledger.engine.engine import Engine
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -34,6 +35,8 @@ class Installation(Protocol):
 
     def url(self) -> str: ...
     def url_and_password(self) -> tuple[str, str | None]: ...
+    def direct(self) -> "Installation": ...
+    def engine(self) -> "Engine": ...
     def open(self, set_up: bool = True) -> "Client": ...
 
 

@@ -101,6 +101,7 @@ def outputs(
     if inputs and (names or to is not None):
         raise click.UsageError("--inputs only lists: the files are in the site's storage")
     ledger = open_ledger()
+    job = ledger.resolve(job)
     roles = ("input",) if inputs else ("output", "result", "data")
     files = [file for file in ledger.attempt(job, attempt).outcome.files if file.role in roles]
     kept = {file.name: file.digest for file in files if file.digest}
@@ -114,11 +115,11 @@ def outputs(
         for name, path in paths.items():
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with open(path, "wb") as file:
-                file.writelines(ledger.port.read_file(kept[name]))
+                file.writelines(ledger.port.read_file(kept[name], 0, job))
         if stored and not names:
             terminal.warn("Output data is not written here: it stays in storage, at its URL.")
     elif names and not (as_json or as_csv):
-        pieces = (piece for name in names for piece in ledger.port.read_file(kept[name]))
+        pieces = (piece for name in names for piece in ledger.port.read_file(kept[name], 0, job))
         return JobOutput().show(("stdout", piece) for piece in pieces)
     files = [file for file in files if not names or file.name in names]
     if as_json:

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from jobledger.adapters.client import context, waiting
+from jobledger.adapters.client import waiting
 from jobledger.adapters.client.client import Client
 from jobledger.adapters.client.views import JobInfo
 from jobledger.adapters.commands import data, job_options, submit, terminal
@@ -57,7 +57,7 @@ def run(key: str | None, dry_run: bool, slots: int | None, as_json: bool, **give
 
 
 def _check_fit(ledger: Client, specs: list[Spec], slots: int | None) -> None:
-    capacity, user = offer(slots, None, None), context.identity()[0]
+    capacity, user = offer(slots, None, None), ledger.port.access.identity().name
     for spec in specs:
         if lack := capacity.shortfall(Needs(spec.cpus, spec.memory, spec.gpus)):
             raise Refused(

@@ -17,6 +17,7 @@ from jobledger.engine.port import Port, Watch
 _REPORT_WITHIN = 0.04
 #: How long a stopping worker keeps trying to reach the ledger with its last reports.
 _LAST_WORDS = 10.0
+_REST = 60.0
 
 logger = logging.getLogger("jobledger.worker")
 
@@ -91,6 +92,14 @@ class Shift:
                 ):
                     return
                 is_nudged = False
+                if answer.may_rest and watch.keeps_lease and not until_idle:
+                    self._rest(answer)
+
+    def _rest(self, answer: Synced) -> None:
+        """With no job, and a server that keeps its lease, it need not sync until there is news."""
+        if not (self._executor.held() or self._unconfirmed):
+            seconds = _REST if answer.due_at is None else (answer.due_at - answer.now) / SECOND
+            self._due_at = time.monotonic() + min(seconds, _REST)
 
     def _pause(self, now: float) -> float:
         """A sync is worth putting off while the executor has plenty to do, or no room at all."""

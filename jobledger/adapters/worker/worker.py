@@ -5,7 +5,7 @@ import os
 import signal
 from collections import Counter
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 
 from jobledger.adapters.executors.contract import Executor, Workplace
@@ -16,7 +16,7 @@ from jobledger.adapters.worker.following import following
 from jobledger.adapters.worker.shift import Clock, Shift
 from jobledger.adapters.worker.stopping import Stopping
 from jobledger.domain.capacity import Resources
-from jobledger.domain.errors import BadInput, Unreachable
+from jobledger.domain.errors import BadInput, Forbidden, Unreachable
 from jobledger.domain.site.state import Site
 from jobledger.domain.worker import WorkerJoined
 from jobledger.engine.port import Port
@@ -96,7 +96,9 @@ class Worker:
             with ExitStack() as stack:
                 place = stack.enter_context(directory.occupy(self._home, token))
                 for dead in directory.dead_workers(self._home, member.ledger):
-                    port.leave(dead, "its process is gone")
+                    # One that had another token is left for its lease to lapse.
+                    with suppress(Forbidden):
+                        port.leave(dead, "its process is gone")
                 clock = Clock(member.now)
                 secret = partial(secrets.resolve, self._home)
                 workplace = Workplace(
@@ -104,11 +106,11 @@ class Worker:
                     member.ledger, member.site,
                 )  # fmt: skip
                 executor = stack.enter_context(closing(self._executor(workplace)))
-                watch = stack.enter_context(closing(port.watch(work_only=True)))
+                watch = stack.enter_context(closing(port.watch(True, member.worker)))
                 if on_join is not None:
                     on_join()
                 shift = Shift(port, member, executor, clock, self._stopping, self.ended)
-                if joined.only is None:
+                if joined.only is None and not port.is_remote:
                     stack.enter_context(following(port.another(), lambda: shift.reports))
                 shift.work(watch, until_idle)
                 reason = "it was stopped" if self._stopping.is_asked else "it ran out of work"

@@ -2,23 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from jobledger.domain.capacity import BUILT_IN
 from jobledger.domain.errors import BadInput, NotFound
 from jobledger.domain.event import Fact, Recorded
 from jobledger.domain.policy.events import LimitSet, LimitUnset, Rule
+from jobledger.domain.policy.state import InForce
 from jobledger.domain.resources.amounts import Duration, Size
 from jobledger.domain.resources.limit import Limit, limit_name
 from jobledger.domain.resources.named import STANDARD, Amount
 from jobledger.domain.site.state import Mark
-
-
-class InForce(Struct, frozen=True):
-    rule: Rule
-    #: Who set it.
-    mark: Mark | None
 
 
 def fold(stream: Iterable[Recorded]) -> list[InForce]:

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, convert, to_builtins
 
 from jobledger.domain.event import Fact
-from jobledger.domain.policy.events import PolicyChanged
+from jobledger.domain.policy.events import PolicyChanged, Rule
+from jobledger.domain.site.state import Mark
 
 Count = Annotated[int, Meta(ge=0, le=10**15)]
 Seconds = Annotated[float, Meta(ge=0, le=10**9)]
@@ -42,6 +43,8 @@ class Policy(Struct, frozen=True):
     ageing: Seconds = 600.0
     #: The time after which use counts half, for fair share.
     half_life: Annotated[float, Meta(ge=3600, le=90 * 86400)] = 86400.0
+    #: The highest priority that a submitter's token may give.
+    max_priority: Count = 1023
     owner_shares: dict[str, Share] = {}
     group_shares: dict[str, Share] = {}
 
@@ -52,6 +55,13 @@ class Policy(Struct, frozen=True):
     #: have failed within this long of starting.
     quick_failure: Seconds = 10.0
     probe_after: Seconds = 120.0
+
+
+class InForce(Struct, frozen=True):
+    """A rule of a limit, and who set it."""
+
+    rule: Rule
+    mark: Mark | None
 
 
 def evolve(policy: Policy, fact: Fact) -> Policy:

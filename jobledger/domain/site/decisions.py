@@ -146,11 +146,14 @@ def change_storage(site: Site, storage: str, now: int) -> list[Fact]:
     return [] if storage == site.storage else [Fact(now, events.StorageChanged(storage))]
 
 
-def admit_worker(site: Site, user: str) -> None:
-    """A stranger's worker would run the site's jobs with that stranger's rights."""
+def admit_worker(site: Site, user: str | None) -> None:
+    """A stranger's worker would run the site's jobs with that stranger's rights.
+
+    The user is None for one whose token an operator granted for the site.
+    """
     if site.executor is None:
         raise Refused(f"site {site.name} only holds imported history, and runs nothing")
-    if not site.allows(user):
+    if user is not None and not site.allows(user):
         raise Refused(
             f"site {site.name} runs the jobs of {', '.join(site.owners) or 'nobody'}, and not "
             f"{user}'s. Its users' jobs run with each other's rights, so if they trust each "

@@ -5,15 +5,14 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from jobledger.domain.errors import BadInput, Refused
+from jobledger.domain.errors import Refused
 from jobledger.domain.event import Cut
 from jobledger.domain.experiment import decisions as experiment_decisions
 from jobledger.domain.experiment.state import Experiment
-from jobledger.domain.trial import decisions
 from jobledger.domain.trial.state import OPEN, Trial
-from jobledger.engine.changes import Changes, command_id, decide
 from jobledger.engine.experiments import messages as m
-from jobledger.engine.experiments import trials, views
+from jobledger.engine.experiments import views
+from jobledger.engine.experiments.telling import Teller
 from jobledger.projections import experiments
 from jobledger.store.database import Database
 
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
 class ExperimentsService:
     def __init__(self, database: Database, submitter: Callable[[], "Submitter"]) -> None:
         self._database, self._submitter = database, submitter
+        self._teller = Teller(database)
 
     @cached_property
     def driver(self) -> "Driver":
@@ -49,11 +49,11 @@ class ExperimentsService:
         with suppress(Refused):
             while self.driver.step(number, None):
                 pass
-        return experiments.standing(self._database, number)[0]
+        return self.get(number)
 
     def ask(self, experiment: int) -> Trial | None:
         for trial in self.driver.step(experiment, asked=1):
-            return trial
+            return self._teller.remember(trial)
         it, progress = experiments.standing(self._database, experiment)
         is_open = progress.pending or not experiment_decisions.completion(
             it, progress, self._database.now()
@@ -66,34 +66,18 @@ class ExperimentsService:
         return None
 
     def tell(self, telling: m.Telling) -> Trial:
-        def use_case(changes: Changes) -> tuple[Trial, bool]:
-            trial = trials.trial(changes, f"{telling.experiment}.{telling.number}")
-            plan, now = trials.experiment(changes, trial.experiment).plan, changes.now
-            if trial.job is not None:
-                raise Refused(f"trial {trial.id} is run by job {trial.job}, which alone reports")
-            if trial.state != "active":
-                return trial, False
-            if not 0 <= telling.first_step <= trial.steps:
-                raise BadInput(
-                    f"trial {trial.id} has {trial.steps} steps, not {telling.first_step}"
-                )
-            steps = telling.steps[trial.steps - telling.first_step :]
-            trial = trials.report(changes, trial, None, steps, telling.final, not telling.ending)
-            reason = telling.reason or "the program that asked for it said so"
-            if telling.ending == "done":
-                trial = trials.record(changes, trial, decisions.conclude(trial, plan, None, now))
-            elif telling.ending is not None:
-                end = decisions.fail if telling.ending == "failed" else decisions.stop_early
-                trial = trials.record(changes, trial, end(trial, reason, now))
-            may_be_last = plan.max_duration or plan.target is not None or plan.max_trials
-            return trial, trial.state not in OPEN and bool(may_be_last)
-
-        if not self._database.is_set_up:
-            raise experiments.missing(telling.experiment)
-        trial, may_be_last = decide(self._database, command_id("trial"), use_case)
-        if may_be_last:
-            self.driver.step(trial.experiment, None)
+        trial = self._teller.tell(telling)
+        if trial.state not in OPEN:
+            # It may have been the last. The trial's end stands even if this process cannot say.
+            with suppress(Refused):
+                self.driver.step(trial.experiment, None)
         return trial
+
+    def get(self, experiment: int) -> Experiment:
+        return experiments.standing(self._database, experiment)[0]
+
+    def trial(self, experiment: int, number: int, cut: Cut) -> m.Shown:
+        return views.trial(self._database, experiment, number, cut)
 
     def overviews(self, cut: Cut) -> list[m.Overview]:
         return views.overviews(self._database, cut)

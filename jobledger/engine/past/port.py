@@ -7,7 +7,7 @@ from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.state import Job, State
 from jobledger.domain.site.state import Site
 from jobledger.domain.worker import WorkerJoined
-from jobledger.engine.messages import Summary
+from jobledger.engine.messages import CHUNK, Summary
 from jobledger.engine.past import messages as m
 
 if TYPE_CHECKING:
@@ -29,7 +29,9 @@ class PastPort(Protocol):
     def time_of(self, cut: Cut) -> int:
         """The moment at which the cut lies: the earliest of those that it names, and now."""
 
-    def page(self, wanted: JobFilter, after: str | None, cut: Cut) -> list[Job]: ...
+    def page(
+        self, wanted: JobFilter, after: str | None, cut: Cut, limit: int = CHUNK
+    ) -> list[Job]: ...
     def newest(self, wanted: JobFilter, limit: int, cut: Cut) -> list[Summary]: ...
     def count(self, wanted: JobFilter, cut: Cut) -> dict[State, int]: ...
     def usage(self, query: m.UsageQuery) -> m.Usage: ...

@@ -42,11 +42,11 @@ class PastService:
     def time_of(self, cut: Cut) -> int:
         return cuts.time_of(self._database, cut)
 
-    def page(self, wanted: JobFilter, after: str | None, cut: Cut) -> list[Job]:
+    def page(self, wanted: JobFilter, after: str | None, cut: Cut, limit: int = CHUNK) -> list[Job]:
         cut = cuts.reach(self._database, cut)
         with cuts.reading(self._database, scan=False):
             start = split_id(after) if after else None
-            ids = timeline.page(self._database, wanted, cut, start, CHUNK)
+            ids = timeline.page(self._database, wanted, cut, start, limit)
         return [job for job, _ in cuts.fold(self._database, ids, cut)]
 
     def newest(self, wanted: JobFilter, limit: int, cut: Cut) -> list[Summary]:

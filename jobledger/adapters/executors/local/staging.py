@@ -43,7 +43,7 @@ def stage(port: Port, attempt: Attempt, is_open: Callable[[], bool]) -> None:
     os.mkdir(work := f"{scratch}/work", 0o700)
     if spec.script and spec.script.digest:
         with open(f"{scratch}/script", "wb") as script:
-            script.writelines(port.read_file(spec.script.digest))
+            script.writelines(port.read_file(spec.script.digest, 0, order.job))
         os.chmod(script.name, 0o700)
     attempt.inputs = fill(
         port, order, attempt.site, work, lambda: is_open() and not attempt.is_abandoned
@@ -57,7 +57,7 @@ def fill(
     for sandbox in order.sandboxes or ():
         with tempfile.TemporaryFile(dir=work) as archive:
             # Reading to the end verifies the digest, before anything is unpacked.
-            archive.writelines(port.read_file(sandbox))
+            archive.writelines(port.read_file(sandbox, 0, order.job))
             archive.seek(0)
             with tarfile.open(fileobj=archive) as tar:
                 _unpack(tar, work)

@@ -1,0 +1,1 @@
+"""`jobledger serve`. It needs the extra `server`."""

@@ -1,0 +1,131 @@
+"""What every request passes: its token, its rate and its size."""
+
+import tempfile
+import time
+from collections.abc import AsyncIterator, Callable, Hashable
+from contextlib import asynccontextmanager
+from typing import IO, NamedTuple, TypeVar, cast
+
+from fastapi import Request
+from starlette.requests import ClientDisconnect
+
+from jobledger.adapters.http.problems import TooLarge, TooMany
+from jobledger.adapters.http.server.lanes import Lane, Lanes
+from jobledger.domain.errors import BadInput, Unauthenticated
+from jobledger.domain.quantities import format_size
+from jobledger.domain.token import Token
+from jobledger.engine.access.guard import Guard, permit
+from jobledger.engine.engine import Engine
+from jobledger.engine.operations import Proxy
+from jobledger.engine.port import Port
+
+T = TypeVar("T")
+
+
+class Limits(NamedTuple):
+    #: Bytes of JSON, and of a worker's reports with their small files.
+    body: int = 64 << 20
+    sync: int = 256 << 20
+    #: Bytes of a file. A sandbox's are the policy's `max_sandbox_size`.
+    file: int = 1 << 30
+    #: Requests a second for each token, which may come in a burst. A site's has ten times as many.
+    rate: int = 1000
+    #: Requests a second from each address whose token is no good.
+    failures: int = 20
+
+
+class Buckets:
+    def __init__(self) -> None:
+        self._levels: dict[Hashable, tuple[float, float]] = {}
+
+    def take(self, key: Hashable, rate: int, cost: int = 1) -> bool:
+        now = time.monotonic()
+        if len(self._levels) > 100_000:
+            self._levels.clear()
+        level, at = self._levels.get(key, (rate, now))
+        level = min(level + (now - at) * rate, rate)
+        self._levels[key] = level - cost if level >= 1 else level, now
+        return level >= 1
+
+
+class Caller:
+    """A request whose token was good when last seen. Every call checks it again."""
+
+    def __init__(self, gate: "Gate", request: Request, secret: str, token: Token) -> None:
+        self._gate, self._request, self._secret = gate, request, secret
+        self.token = token
+
+    def permit(self, operation: str) -> None:
+        """Refuse by role before a body is read."""
+        permit(self.token, operation)
+
+    def guard(self, engine: Engine) -> Guard:
+        try:
+            return Guard(engine, engine.access.authenticate(self._secret))
+        except Unauthenticated:
+            self._gate.forget(self._secret)
+            raise
+
+    async def run(self, work: Callable[[Guard], T], lane: Lane = "quick") -> T:
+        return await self._gate.lanes.run(lane, lambda engine: work(self.guard(engine)))
+
+    async def use(self, work: Callable[[Port], T], lane: Lane = "quick") -> T:
+        """Work with the port, as this token may."""
+        return await self.run(lambda guard: work(cast(Port, Proxy(guard.call))), lane)
+
+    async def body(self, limit: int | None = None) -> bytes:
+        return b"".join([data async for data in self._pieces(limit or self._gate.limits.body)])
+
+    @asynccontextmanager
+    async def file(self, limit: int) -> AsyncIterator[IO[bytes]]:
+        with tempfile.SpooledTemporaryFile(1 << 20) as file:
+            async for data in self._pieces(limit):
+                file.write(data)
+            file.seek(0)
+            yield file
+
+    async def _pieces(self, limit: int) -> AsyncIterator[bytes]:
+        refusal = TooLarge(f"this request may hold {format_size(limit)} at most: send less at once")
+        if int(self._request.headers.get("content-length") or 0) > limit:
+            raise refusal
+        size = 0
+        try:
+            async for data in self._request.stream():
+                if (size := size + len(data)) > limit:
+                    raise refusal
+                yield data
+        except ClientDisconnect:
+            raise BadInput("the request was cut short") from None
+
+
+class Gate:
+    def __init__(self, lanes: Lanes, limits: Limits) -> None:
+        self.lanes, self.limits = lanes, limits
+        self._buckets = Buckets()
+        self._known: dict[str, Token] = {}
+
+    async def admit(self, request: Request) -> Caller:
+        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not (secret := secret.strip()):
+            raise Unauthenticated("send a token, in the header `Authorization: Bearer TOKEN`")
+        token = self._known.get(secret) or await self._authenticate(secret, request)
+        rate = self.limits.rate * (10 if token.grant.role == "worker" else 1)
+        if not self._buckets.take(token.id, rate):
+            raise TooMany(f"this token may make {rate:,} requests a second")
+        request.state.actor = token.grant.name
+        return Caller(self, request, secret, token)
+
+    def forget(self, secret: str) -> None:
+        self._known.pop(secret, None)
+
+    async def _authenticate(self, secret: str, request: Request) -> Token:
+        """A good token is let in whatever its neighbours do, as a proxy gives all one address."""
+        try:
+            token = await self.lanes.run("quick", lambda engine: engine.access.authenticate(secret))
+        except Unauthenticated:
+            address = request.client.host if request.client else None
+            if not self._buckets.take(("failed", address), self.limits.failures):
+                raise TooMany("too many requests from this address had no valid token") from None
+            raise
+        self._known[secret] = token
+        return token

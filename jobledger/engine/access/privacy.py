@@ -1,0 +1,93 @@
+"""What only a job's owner and operators may see: its environment, its output and its files."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from jobledger.domain.event import Recorded
+from jobledger.domain.experiment.events import ExperimentStarted
+from jobledger.domain.experiment.plan import Plan
+from jobledger.domain.job.events import NO_RESULT, Outcome, SandboxAssigned, Submitted
+from jobledger.domain.job.ids import STREAM_PREFIX
+from jobledger.domain.job.spec import Spec
+from jobledger.domain.job.state import Job
+from jobledger.domain.ledger import Context
+from jobledger.engine.messages import Detail
+
+HIDDEN = "(hidden)"
+
+
+def _hidden(variables: dict[str, str] | None) -> dict[str, str] | None:
+    return variables and dict.fromkeys(variables, HIDDEN)
+
+
+def spec(it: Spec) -> Spec:
+    """A digest goes too, since it would confirm a guess at a file's content."""
+    return replace(
+        it,
+        env=_hidden(it.env),
+        script=it.script and replace(it.script, text="", digest=None),
+        origin=it.origin and replace(it.origin, kept=()),
+        input_sandbox=tuple(HIDDEN if name[:3] == "SB:" else name for name in it.input_sandbox),
+        roles=tuple(replace(role, env=_hidden(role.env), template=None) for role in it.roles),
+        operator_settings=None,
+    )
+
+
+def plan(it: Plan) -> Plan:
+    origin = it.origin and replace(it.origin, kept=())
+    return replace(it, trial=it.trial and spec(it.trial), origin=origin)
+
+
+def context(it: Context) -> Context:
+    return replace(it, env=_hidden(it.env) or {})
+
+
+def outcome(it: Outcome) -> Outcome:
+    files = tuple(replace(file, digest=None, sha256=None, note=HIDDEN) for file in it.files)
+    return replace(it, files=files, result=NO_RESULT)
+
+
+def job(it: Job, reader: str) -> Job:
+    return it if it.sandboxes is None or it.owner == reader else replace(it, sandboxes=None)
+
+
+def detail(it: Detail, reader: str) -> Detail:
+    if it.job.owner == reader:
+        return it
+    attempts = [replace(each, outcome=outcome(each.outcome)) for each in it.attempts]
+    hidden = it.spec and spec(it.spec), it.context and context(it.context)
+    return Detail(job(it.job, reader), *hidden, attempts, it.counts, is_veiled=True)
+
+
+def events(
+    found: Sequence[Recorded], reader: str, load: Callable[[list[str]], list[Job]]
+) -> list[Recorded]:
+    """`load` gives jobs by id, for the events that do not name their owner."""
+    unsure = {e.stream[len(STREAM_PREFIX) :] for e in found if _is_about_files(e.fact.data)}
+    own = {STREAM_PREFIX + each.id for each in load(list(unsure)) if each.owner == reader}
+    return [event if event.stream in own else _event(event, reader) for event in found]
+
+
+def _is_about_files(data: Any) -> bool:
+    left = getattr(data, "outcome", None)
+    return type(data) is SandboxAssigned or bool(left and (left.files or left.result != NO_RESULT))
+
+
+def _event(event: Recorded, reader: str) -> Recorded:
+    data: Any = event.fact.data
+    match data:
+        case Submitted(spec=Spec() as its) if data.owner != reader:
+            data = replace(data, spec=spec(its))
+        case ExperimentStarted() if data.owner != reader:
+            data = replace(data, plan=plan(data.plan), sandbox=None)
+        case Context() if data.user != reader:
+            data = context(data)
+        case SandboxAssigned():
+            data = SandboxAssigned((HIDDEN,) * len(data.sandboxes))
+        case _ if _is_about_files(data):
+            data = replace(data, outcome=outcome(data.outcome))
+        case _:
+            return event
+    return replace(event, fact=replace(event.fact, data=data))
