@@ -31,8 +31,10 @@ class Table(Generic[S]):
         self._fields = (*key, *copied)
         self._rows = f"json_populate_recordset(NULL::jobledger.{name}, {{}}::json)"
         changes = ", ".join(f"{column} = excluded.{column}" for column in (*copied, "body"))
-        self._save = f"""INSERT INTO jobledger.{name} SELECT * FROM {self._rows.format("$1")}
-                         ON CONFLICT ({", ".join(key)}) DO UPDATE SET {changes}""".encode()
+        upsert = f"""INSERT INTO jobledger.{name} SELECT new.* FROM {self._rows} new {{}}
+                     ON CONFLICT ({", ".join(key)}) DO UPDATE SET {changes}"""
+        self._save = upsert.format("$1", "").encode()
+        self._append = log.append_with(upsert.format("(SELECT $9::text)", ", head"))
         self._its = " AND ".join(f"stored.{column} = wanted.{column}" for column in key)
         self._load = f"""SELECT '[' || string_agg(stored.body, ',') || ']'
             FROM {self._rows.format("$1")} wanted, LATERAL (
@@ -49,6 +51,11 @@ class Table(Generic[S]):
 
     def save(self, database: Database, states: Iterable[S]) -> None:
         database.call(self._save, self._encode(states))
+
+    def append(self, database: Database, batch: log.Batch, states: Iterable[S]) -> None:
+        """Write events and the states that they lead to, in one statement."""
+        log.send(database, [*batch.parameters(None, False), self._encode(states)], self._append)
+        log.receive(database)
 
     def load(self, database: Database, ids: Iterable[str]) -> list[S]:
         """Those that exist."""

@@ -19,6 +19,10 @@ class ExperimentsPort(Protocol):
     def tell(self, telling: m.Telling) -> Trial:
         """The trial comes back `stopped` if the rule for early stopping has stopped it."""
 
+    def get(self, experiment: int) -> Experiment:
+        """As it stands, without a look at its trials."""
+
+    def trial(self, experiment: int, number: int, cut: Cut) -> m.Shown: ...
     def overviews(self, cut: Cut) -> list[m.Overview]:
         """Of every experiment, without improvements and reasons."""
 

@@ -139,12 +139,23 @@ def best(database: Database, number: int, count: int, cut: Cut) -> list[Trial]:
     return _ranked(_folded(database, number, cut))[:count]
 
 
-def curve(database: Database, experiment: int, number: int, cut: Cut) -> Curve:
+def _story(database: Database, experiment: int, number: int, cut: Cut) -> list[Recorded]:
     stream = log.read_stream(database, f"{TRIAL_PREFIX}{experiment}.{number}")
     if not stream:
         raise NotFound(f"there is no trial {experiment}.{number}")
     if not (kept := _kept(stream, cut)):
         raise NotYet(f"trial {experiment}.{number} did not exist yet at that point")
+    return kept
+
+
+def trial(database: Database, experiment: int, number: int, cut: Cut) -> Shown:
+    found = TRIALS.load(database, [f"{experiment}.{number}"]) if cut == PRESENT else []
+    found = found or [TRIALS.fold(_story(database, experiment, number, cut))]
+    return _shown(database, found, cut)[0]
+
+
+def curve(database: Database, experiment: int, number: int, cut: Cut) -> Curve:
+    kept = _story(database, experiment, number, cut)
     trial = TRIALS.fold(kept)
     values: list[float | None] = []
     others: dict[str, list[float | None]] = {}
