@@ -7,6 +7,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from jobledger.adapters.client.asked_trial import AskedTrial as AskedTrial
+    from jobledger.adapters.client.experiment import Experiment as Experiment
+    from jobledger.adapters.client.experiment_views import CurveInfo as CurveInfo
+    from jobledger.adapters.client.experiment_views import ExperimentInfo as ExperimentInfo
+    from jobledger.adapters.client.experiment_views import TrialInfo as TrialInfo
     from jobledger.adapters.client.jobspec import JobSpec as JobSpec
     from jobledger.adapters.client.views import EventInfo as EventInfo
     from jobledger.adapters.client.views import JobInfo as JobInfo
@@ -22,6 +27,9 @@ if TYPE_CHECKING:
     from jobledger.domain.job.state import State as State
 
 _NAMES = {
+    "adapters.client.asked_trial": ["AskedTrial"],
+    "adapters.client.experiment": ["Experiment"],
+    "adapters.client.experiment_views": ["CurveInfo", "ExperimentInfo", "TrialInfo"],
     "adapters.client.jobspec": ["JobSpec"],
     "adapters.client.views": ["EventInfo", "JobInfo", "Receipt"],
     "adapters.formats.reading": ["read_file"],

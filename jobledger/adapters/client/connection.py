@@ -1,10 +1,12 @@
 """What every part of the Python API stands on: the port, and reading what users type."""
 
+import re
 from typing import TYPE_CHECKING, Self, Unpack
 
 from jobledger.adapters.client.filters import Filters, job_filter
 from jobledger.adapters.client.times import Time, parse_time
-from jobledger.domain.event import Cut
+from jobledger.domain.errors import BadInput, Refused
+from jobledger.domain.event import PRESENT, Cut
 from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.ids import parse_id
 
@@ -12,6 +14,21 @@ if TYPE_CHECKING:
     from jobledger.engine.port import Port
 
 Id = str | int
+
+_NUMBER = "([0-9]{1,18})"
+
+
+def experiment_number(id: Id) -> int:
+    if not re.fullmatch(_NUMBER, str(id).strip()):
+        raise BadInput(f"{id!r} is not an experiment's id: see `jobledger experiment list`")
+    return int(id)
+
+
+def trial_numbers(id: Id) -> tuple[int, int] | None:
+    """The experiment and the number in a trial's id, `3.17`. None for anything else."""
+    # As a float, 3.10 would be trial 1.
+    found = re.fullmatch(rf"{_NUMBER}\.{_NUMBER}", id.strip()) if isinstance(id, str) else None
+    return (int(found[1]), int(found[2])) if found else None
 
 
 class Connection:
@@ -29,7 +46,15 @@ class Connection:
         self.port.close()
 
     def resolve(self, id: Id) -> str:
-        """The ledger's id for one that somebody typed, which may be a scheduler's: `SITE:4711`."""
+        """A job's id, from that, a scheduler's (`SITE:4711`) or a trial's (`3.17`)."""
+        if numbers := trial_numbers(id):
+            trial = self.port.experiments.trial(*numbers, PRESENT).trial
+            if trial.job is None:
+                raise Refused(
+                    f"trial {trial.id} has no job, since a program asked for it: see "
+                    f"`jobledger experiment trials {trial.id}`"
+                )
+            return trial.job
         site, is_native, native_id = str(id).strip().partition(":")
         return self.port.resolve(site, native_id) if is_native else parse_id(id)
 

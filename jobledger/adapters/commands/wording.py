@@ -6,7 +6,7 @@ from typing import Any
 
 from jobledger.adapters.client.times import to_datetime
 from jobledger.adapters.client.views import EventInfo, JobInfo
-from jobledger.adapters.commands import site_wording
+from jobledger.adapters.commands import experiment_wording, site_wording
 from jobledger.adapters.commands.terminal import plural
 from jobledger.domain.job.spec import Role, Spec
 from jobledger.domain.quantities import format_duration, format_size, format_time
@@ -111,6 +111,8 @@ def event_detail(event: EventInfo) -> str:
         return f"{data['user']} on {data['host']}, in {data['directory']}"
     if event.type in site_wording.EVENTS:
         return site_wording.EVENTS[event.type](data)
+    if event.type in experiment_wording.EVENTS:
+        return experiment_wording.EVENTS[event.type](data)
     if event.type in ("policy.limit-set", "policy.limit-unset"):
         return _limits(data, is_set=event.type == "policy.limit-set")
     if event.type == "job.excused":
