@@ -59,10 +59,10 @@ _KEPT = {
     "TrialOf": "experiment number",
     "TrialProposed": "job",
     "Volume": "read_only",
-    "WorkerJoined": "only experiment has_site_token",
+    "WorkerJoined": "only experiment has_site_token hands_over",
 }
 #: Fields that name a stream or a source record, and must still name it afterwards.
-_REFERENCES = {"Matched.worker", "Retracted.sources", "SiteRetracted.sources"}
+_REFERENCES = {"Adopted.worker", "Matched.worker", "Retracted.sources", "SiteRetracted.sources"}
 #: An alias here would name a file that the new ledger does not have.
 _DROPPED = {"File.digest", "Script.digest"}
 #: These hold JSON, which an alias is not.

@@ -2,6 +2,7 @@
 
 from jobledger.domain.capacity import Resources
 from jobledger.domain.event import Event
+from jobledger.domain.job.state import Job
 
 WORKER_PREFIX = "worker-"
 
@@ -20,6 +21,12 @@ class WorkerJoined(Event, frozen=True):
     #: The id of the token that it joined with, and whether an operator granted that for the site.
     token: str | None = None
     has_site_token: bool = False
+    #: Its attempts run under another scheduler, and outlive it for the next such worker to adopt.
+    hands_over: bool = False
+
+    def is_for(self, job: Job) -> bool:
+        is_its_trial = (job.trial or "").startswith(f"{self.experiment}.")
+        return self.only is None or job.number in self.only or is_its_trial
 
 
 class WorkerLeft(Event, frozen=True):

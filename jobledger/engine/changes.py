@@ -9,7 +9,7 @@ from jobledger.domain.job import events
 from jobledger.domain.job.ids import STREAM_PREFIX, WHOLE
 from jobledger.domain.job.state import ACTIVE, WAITING, Job, evolve
 from jobledger.domain.matching.shares import Consumption
-from jobledger.projections import consumption, dependencies, jobs
+from jobledger.projections import consumption, dependencies, dispatches, jobs
 from jobledger.projections.documents import Table
 from jobledger.store import environments, leases, locks, log
 from jobledger.store.database import Database
@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 #: This many rows go with the append, to save a round trip. More would hold its lock too long.
 _FEW = 8
+#: The events that have rows in other tables than `jobs`.
+_RARE = {events.Blocked, events.DependencyMet, events.Dispatched}
 
 
 def command_id(name: str) -> str:
@@ -71,6 +73,7 @@ class Changes:
         self._new_edges: list[dependencies.Edge] = []
         self._met_edges: list[dependencies.Edge] = []
         self._done_waiting: list[str] = []
+        self._dispatches: list[dispatches.Dispatch] = []
         self._disturbed: set[str] = set()
         self._spent_environments: list[int] = []
         self._consumption = Consumption()
@@ -106,10 +109,8 @@ class Changes:
             event = fact.data
             if isinstance(event, events.Started | events.ArrayStarted):
                 self.started[id] = job
-            elif isinstance(event, events.Blocked):
-                self._new_edges += [(id, dependency) for dependency in event.after]
-            elif isinstance(event, events.DependencyMet):
-                self._met_edges.append((id, event.dependency))
+            elif type(event) in _RARE:
+                self._note(id, fact)
         self.jobs[id] = self._unsaved[id] = job
 
         if job.ended_at is not None and before.ended_at is None:
@@ -123,6 +124,15 @@ class Changes:
         if before.worker != self._worker and before.worker and before.state in ACTIVE:
             self._disturbed.add(before.worker)
         return job
+
+    def _note(self, id: str, fact: Fact) -> None:
+        match fact.data:
+            case events.Blocked(after=after):
+                self._new_edges += [(id, dependency) for dependency in after]
+            case events.DependencyMet(dependency=dependency):
+                self._met_edges.append((id, dependency))
+            case events.Dispatched():
+                self._dispatches.append(dispatches.of(id, fact))
 
     def documents(self, table: Table[T], ids: Collection[str]) -> list[T]:
         """Those of the table's states that exist, as they stand in this transaction."""
@@ -161,6 +171,9 @@ class Changes:
         if self._consumption.totals:
             consumption.add(self.database, self._consumption.totals)
             self._consumption.totals.clear()
+        if self._dispatches:
+            dispatches.save(self.database, self._dispatches)
+            self._dispatches = []
         while self._unsaved_documents:
             table, states = self._unsaved_documents.popitem()
             table.save(self.database, states.values())

@@ -2,7 +2,7 @@
 
 from jobledger.domain.errors import Forbidden
 from jobledger.domain.job import decisions
-from jobledger.domain.job.events import Matched
+from jobledger.domain.job.events import Adopted, Matched
 from jobledger.domain.job.ids import STREAM_PREFIX, parse_id
 from jobledger.domain.job.reports import End
 from jobledger.domain.job.state import ACTIVE, Job
@@ -66,7 +66,8 @@ class Intake:
             unsure -= {
                 (event.stream.removeprefix(STREAM_PREFIX), event.fact.attempt)
                 for event in stream
-                if type(event.fact.data) is Matched and event.fact.data.worker == self._worker
+                if isinstance(event.fact.data, Matched | Adopted)
+                and event.fact.data.worker == self._worker
             }
         for id, attempt in unsure:
             raise Forbidden(f"{self._worker} was never given attempt {attempt} of job {id}")

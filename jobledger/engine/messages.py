@@ -121,6 +121,8 @@ class Sync(Struct):
     wants_pending: bool = False
     #: An attempt's last ones come no later than its end.
     measurements: list[Measurements] = []
+    #: Jobs that it is said to hold, and wants the orders of, so as to take them up.
+    unknown: list[str] = []
 
 
 class Order(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -137,11 +139,16 @@ class Order(Struct, frozen=True, omit_defaults=True, gc=False):
     sandboxes: tuple[str, ...] | None = None
     environment: dict[str, str] | None = None
     trial: TrialOf | None = None
+    #: Of an adopted attempt: what the ledger knows of it so far.
+    native_id: str | None = None
+    started_at: int | None = None
 
 
 class Synced(Struct):
     now: int
     orders: list[Order] = []
+    #: The orders that it asked for.
+    adopted: list[Order] = []
     #: The worker's site: in the first answer, and whenever it may have changed.
     site: Site | None = None
     #: Every attempt that the worker holds, when it asked or someone else changed one.

@@ -13,7 +13,7 @@ from jobledger.domain.matching.shares import Consumption
 from jobledger.engine import stories
 from jobledger.engine.changes import Changes, command_id, decide
 from jobledger.engine.messages import CHUNK, Replay
-from jobledger.projections import consumption, dependencies, experiments, jobs
+from jobledger.projections import consumption, dependencies, dispatches, experiments, jobs
 from jobledger.projections.documents import Table
 from jobledger.store import log
 from jobledger.store.database import Database
@@ -93,6 +93,10 @@ def rebuild(database: Database) -> Replay:
         for states in table.folded(database):
             if names := table.differing(database, states):
                 strays += run(partial(_mend_documents, table, names))
+    strays += dispatches.strays(database, remove=True)
+    for rows in dispatches.wrong(database):
+        dispatches.save(database, rows)
+        strays += [row.job for row in rows if row.job not in strays[:_MOST_NAMED]]
     if corrections := consumption.corrections(totals, fold.consumption.totals):
         run(lambda _: consumption.add(database, corrections))
         strays += sorted({f"the use by {owner}" for _, _, owner in corrections})

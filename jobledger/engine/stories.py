@@ -13,7 +13,7 @@ from jobledger.domain.job.state import Job, State
 from jobledger.domain.ledger import CONTEXT_PREFIX, Context
 from jobledger.domain.quantities import format_time
 from jobledger.engine.messages import Detail, Step
-from jobledger.projections import jobs, listing
+from jobledger.projections import dispatches, jobs, listing
 from jobledger.store import log
 from jobledger.store.database import Database
 
@@ -42,7 +42,9 @@ def resolve(database: Database, site: str, native_id: str) -> str:
     """The one job that a scheduler's id stands for."""
     names = {native_id, native_id.partition(".")[0]}
     found = listing.observed(database, [observed.key(site, name) for name in names])
-    found = sorted((job for job in found if job.source == "observed"), key=lambda job: job.number)
+    found = [job for job in found if job.source == "observed"]
+    ours = jobs.load(database, {each.job for each in dispatches.find(database, site, names)})
+    found = sorted(found + ours, key=lambda job: job.number)
     if not found:
         raise NotFound(f"site {site!r} has no job {native_id}")
     if len(found) > 1:

@@ -15,7 +15,7 @@ from jobledger.domain.worker import WORKER_PREFIX, WorkerJoined
 from jobledger.engine import consequences, rescue, stories, upkeep
 from jobledger.engine.changes import Changes, decide
 from jobledger.engine.intake import Intake
-from jobledger.engine.messages import HEARTBEAT, Membership, Sync, Synced
+from jobledger.engine.messages import CHUNK, HEARTBEAT, Membership, Sync, Synced
 from jobledger.engine.scheduling import claims
 from jobledger.projections import dependencies, experiments, queue, settings
 from jobledger.store import leases, log
@@ -88,6 +88,9 @@ class Shift:
         self._remember(held, changes.jobs.items())
         # Specs never change, so they are read after the lock is let go.
         answer.orders = claims.orders(self._database, claimed, self._context)
+        if request.unknown:
+            asked = [held[id] for id in request.unknown[:CHUNK] if id in held]
+            answer.adopted = claims.orders(self._database, asked, self._context)
         if (stirred := self._own_experiments(changes.stirred)) and self._drive(stirred):
             answer.due_at, answer.pending = changes.now, True
         answer.now = self._database.now()
@@ -109,7 +112,9 @@ class Shift:
     ) -> tuple[Synced, list[Job], Changes]:
         database, now = self._database, changes.now
         renewal = leases.renew(database, self._worker, request.batch)
-        wants_held = renewal is None or renewal.disturbed or request.wants_held
+        wants_held = (
+            renewal is None or renewal.disturbed or request.wants_held or bool(request.unknown)
+        )
         if renewal is not None:
             wants_held |= renewal.renewals != self._renewals
             self._renewing = renewal.renewals + 1
@@ -128,15 +133,18 @@ class Shift:
         if renewal is None or request.batch > renewal.batch:
             intake.take(request, self.joined, bool(renewal and renewal.has_suspects))
 
-        more = False
+        more = has_adopted = False
         if now >= self._next_upkeep or request.wants_pending:
             changes.save_rows()
             more = upkeep.step(changes, self._policy)
+            if self.joined.hands_over and renewal is not None:
+                has_adopted = rescue.adopt(changes, self._worker, self.joined, self._policy)
             changes.stirred.update(experiments.running(database))
             self._next_upkeep = now + int(HEARTBEAT * SECOND)
         if consequences.settle(changes) or more:
             answer.due_at = self._next_upkeep = now
-        if intake.has_stopped_one:
+        if intake.has_stopped_one or has_adopted:
+            # The next sync then tells the worker what it holds.
             leases.disturb(database, [self._worker])
             answer.due_at = now
         if wants_held:

@@ -8,6 +8,8 @@ from msgspec import json
 from jobledger.domain.worker import WorkerJoined
 from jobledger.store.database import Database
 
+_COLUMNS = "worker, joined::text, seen_at"
+
 
 class Lease(NamedTuple):
     worker: str
@@ -66,11 +68,14 @@ def disturb_all(database: Database) -> None:
     database.rows("UPDATE jobledger.leases SET disturbed = true")
 
 
-def end(database: Database, worker: str) -> bool:
-    query = "DELETE FROM jobledger.leases WHERE worker = %s RETURNING true"
-    return bool(database.value(query, [worker]))
+def end(database: Database, worker: str) -> Lease | None:
+    query = f"DELETE FROM jobledger.leases WHERE worker = %s RETURNING {_COLUMNS}"
+    return next(map(_lease, database.rows(query, [worker])), None)
 
 
 def everyone(database: Database) -> list[Lease]:
-    rows = database.rows("SELECT worker, joined::text, seen_at FROM jobledger.leases ORDER BY 1")
-    return [Lease(row[0], json.decode(row[1], type=WorkerJoined), row[2]) for row in rows]
+    return list(map(_lease, database.rows(f"SELECT {_COLUMNS} FROM jobledger.leases ORDER BY 1")))
+
+
+def _lease(row: tuple[str, str, int]) -> Lease:
+    return Lease(row[0], json.decode(row[1], type=WorkerJoined), row[2])

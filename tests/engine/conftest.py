@@ -13,10 +13,10 @@ from jobledger.engine.messages import SiteChange, Sync
 
 
 class Puppet:
-    def __init__(self, port, cpus=8, user=None, only=None, site="local", node="node1"):
+    def __init__(self, port, cpus=8, user=None, only=None, site="local", node="node1", **more):
         self.port, self.cpus, self.batch = port, cpus, 0
         capacity = Resources(cpus, 1 << 30, 0)
-        joined = WorkerJoined(site, user or identity()[0], node, 1, capacity, only)
+        joined = WorkerJoined(site, user or identity()[0], node, 1, capacity, only, **more)
         self.name = port.join(joined).worker
 
     def sync(self, *reports, **fields):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from jobledger.domain.capacity import Resources
 from jobledger.domain.job.reports import Report
@@ -84,3 +84,19 @@ class Executor(Protocol):
 
     def close(self) -> None:
         """Leave no process behind."""
+
+
+@runtime_checkable
+class Adopting(Protocol):
+    """An executor whose attempts run under another scheduler, and so outlive their worker.
+
+    It reports `Queueing` as soon as it knows an attempt's id there. It sees to it that each
+    attempt becomes one remote job at most, so a job that must never run twice needs no `Start`
+    beforehand: when in doubt, its `End` has a `started_at`.
+    """
+
+    def adopt(self, orders: Sequence[Order], site: Site) -> None:
+        """Follow attempts that another worker was given. It may have died at any step."""
+
+    def hand_over(self) -> None:
+        """Carry out the cancels so far, and forget the rest, so that `close` leaves them be."""

@@ -17,6 +17,10 @@ def is_remote(name: str) -> bool:
     return bool(getattr(load(name), "is_remote", False))
 
 
+def hands_over(name: str) -> bool:
+    return hasattr(load(name), "adopt")
+
+
 def load(name: str) -> Callable[[Workplace], Executor]:
     """A worker of a site whose executor is not installed runs the jobs itself."""
     entries = entry_points(group=_GROUP)

@@ -4,7 +4,7 @@ import logging
 import time
 from collections import Counter
 
-from jobledger.adapters.executors.contract import AttemptId, Executor, Observations
+from jobledger.adapters.executors.contract import Adopting, AttemptId, Executor, Observations
 from jobledger.adapters.worker.stopping import Stopping
 from jobledger.domain.errors import Unreachable
 from jobledger.domain.job.events import Cause
@@ -47,6 +47,9 @@ class Shift:
     ) -> None:
         self._port, self._worker, self._executor = port, member.worker, executor
         self._clock, self._stopping, self._ended = clock, stopping, ended
+        self._adopting = executor if isinstance(executor, Adopting) else None
+        #: Jobs that the ledger says it holds, and whose orders it has yet to ask for.
+        self._unknown: list[str] = []
         self._batch = 0
         self._site = member.site
         self._unsent = Observations()
@@ -63,6 +66,8 @@ class Shift:
     def work(self, watch: Watch, until_idle: bool) -> None:
         executor, stopping, is_nudged = self._executor, self._stopping, True
         while True:
+            if self._adopting and (self.has_expired or stopping.is_asked):
+                return self._hand_over(self._adopting)
             if self.has_expired:
                 executor.preempt("its worker's lease had lapsed")
             elif stopping.is_overdue:
@@ -71,7 +76,9 @@ class Shift:
                 executor.withdraw("its worker is stopping")
             self._gather()
             is_leaving = stopping.is_asked or self.has_expired
-            is_empty = (is_leaving or until_idle) and not (executor.held() or self._unconfirmed)
+            is_empty = (is_leaving or until_idle) and not (
+                executor.held() or self._unconfirmed or self._unknown
+            )
             if is_leaving and is_empty and not self._unsent:
                 return
 
@@ -88,12 +95,20 @@ class Shift:
                 if (
                     until_idle
                     and is_empty
-                    and not (answer.orders or answer.pending or self._unsent)
+                    and not (answer.orders or answer.pending or self._unsent or self._unknown)
                 ):
                     return
                 is_nudged = False
                 if answer.may_rest and watch.keeps_lease and not until_idle:
                     self._rest(answer)
+
+    def _hand_over(self, executor: Adopting) -> None:
+        """Its jobs go on without it. A last sync tells what it has seen, and brings any cancel."""
+        if not self.has_expired:
+            self._executor.withdraw("its worker is stopping")
+            self._gather()
+            self._sync(claims=False, wants_pending=False)
+        executor.hand_over()
 
     def _rest(self, answer: Synced) -> None:
         """With no job, and a server that keeps its lease, it need not sync until there is news."""
@@ -139,6 +154,7 @@ class Shift:
         request = Sync(
             self._worker, self._batch, sent.reports, sent.contents, sent.output, sent.streamed,
             room, wants_pending=wants_pending, measurements=sent.measurements,
+            unknown=self._unknown,
         )  # fmt: skip
         self._synced_at = time.monotonic()
         answer = self._persist(request)
@@ -151,7 +167,10 @@ class Shift:
             self._due_at = min(
                 self._due_at, time.monotonic() + (answer.due_at - answer.now) / SECOND
             )
-        self.has_expired = answer.expired
+        self.has_expired, self._site = answer.expired, answer.site or self._site
+        if self._adopting:
+            self._follow(self._adopting, answer)
+            return answer
         if answer.held is not None:
             confirmed = self._reconcile(set(answer.held), confirmed)
         orders = confirmed
@@ -162,10 +181,23 @@ class Shift:
             self._unsent.reports += [Start(*id, answer.now) for id in careful]
         else:
             orders += answer.orders
-        self._site = answer.site or self._site
         if orders:
             self._executor.start(orders, self._site)
         return answer
+
+    def _follow(self, executor: Adopting, answer: Synced) -> None:
+        """What it holds and does not know may be running, so it is taken up and not returned."""
+        if answer.expired:
+            return
+        if answer.adopted:
+            executor.adopt(answer.adopted, self._site)
+        if answer.held is not None:
+            mine, held = self._executor.held(), set(answer.held)
+            self._executor.cancel(mine - held)
+            self._unknown = [id for id, _ in held - mine]
+            self._due_at = 0 if self._unknown else self._due_at
+        if answer.orders:
+            self._executor.start(answer.orders, self._site)
 
     def _reconcile(self, held: set[tuple[str, int]], confirmed: list[Order]) -> list[Order]:
         """Stop what the ledger has taken away, and give back claims whose answer was lost."""

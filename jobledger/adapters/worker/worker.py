@@ -8,8 +8,10 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from jobledger.adapters.executors.contract import Executor, Workplace
-from jobledger.adapters.executors.installed import is_installed, is_remote, load
+from jobledger.adapters.executors.installed import hands_over, is_installed, is_remote, load
 from jobledger.adapters.executors.local import machine
 from jobledger.adapters.worker import directory, secrets
 from jobledger.adapters.worker.following import following
@@ -89,6 +91,8 @@ class Worker:
     def _shift(self, until_idle: bool, on_join: Callable[[], None] | None) -> bool:
         """True if it ended because the lease expired."""
         port, joined = self._port, self._joined
+        if any(s.name == joined.site and hands_over(str(s.executor)) for s in port.sites()):
+            joined = replace(joined, hands_over=True)
         member = port.join(joined)
         self.id, token = member.worker, directory.token(member.ledger, member.worker)
         reason = "it failed"

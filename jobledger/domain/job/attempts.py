@@ -29,6 +29,8 @@ class Attempt(Struct):
     nodes: str | None = None
     #: For an observed attempt with no known end: when it was last known to be running.
     last_seen_at: int | None = None
+    #: Its id at the scheduler that it was sent to.
+    native_id: str | None = None
 
 
 def attempts(facts: Iterable[Fact]) -> list[Attempt]:
@@ -40,6 +42,10 @@ def attempts(facts: Iterable[Fact]) -> list[Attempt]:
             found[fact.attempt] = Attempt(fact.attempt, event.site, event.worker, at)
         elif attempt := found.get(fact.attempt):
             match event:
+                case events.Dispatched():
+                    attempt.native_id = event.native_id
+                case events.Adopted():
+                    attempt.worker = event.worker
                 case events.Started():
                     attempt.state, attempt.started_at = "running", at
                 case events.Succeeded():
@@ -52,6 +58,7 @@ def attempts(facts: Iterable[Fact]) -> list[Attempt]:
                 case events.Cancelled() | events.Returned():
                     attempt.state = event.TYPE.removeprefix("job.")
                     attempt.ended_at, attempt.message = at, event.reason
+                    attempt.outcome = getattr(event, "outcome", NO_OUTCOME)
                 case events.ReportRefused() if attempt.outcome == NO_OUTCOME:
                     # A cancelled or lost attempt's output arrives after its end.
                     attempt.outcome = event.outcome

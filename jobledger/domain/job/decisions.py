@@ -13,7 +13,7 @@ from jobledger.domain.event import Fact
 from jobledger.domain.job import events
 from jobledger.domain.job.events import Cause, Problem
 from jobledger.domain.job.filter import JobFilter
-from jobledger.domain.job.reports import End, Report, Return, Start
+from jobledger.domain.job.reports import End, Queueing, Report, Return, Start
 from jobledger.domain.job.retry import can_excuse, retry_time
 from jobledger.domain.job.state import (
     ACTIVE,
@@ -21,6 +21,7 @@ from jobledger.domain.job.state import (
     FAILED,
     FINAL,
     HELD,
+    MATCHED,
     STALLED,
     SUCCEEDED,
     WAITING,
@@ -114,6 +115,8 @@ def report(
     `culprit` is the quarantined or banned place whose fault a failure is.
     """
     attempt = said.attempt
+    if isinstance(said, Queueing):
+        return _queue(job, said, now)
     if attempt != job.attempt or job.state not in ACTIVE:
         reason = f"job is {job.state}" if attempt == job.attempt else f"now attempt {job.attempt}"
         return _refuse(job, said, reason, now)
@@ -131,11 +134,29 @@ def report(
         facts.append(Fact(at, _STARTED, attempt))
     if isinstance(said, End):
         at = max(at, min(said.at, now))
-        if said.cause is None:
+        if said.is_cancelled:
+            facts.append(Fact(at, events.Cancelled(said.message, said.outcome), attempt))
+        elif said.cause is None:
             facts.append(Fact(at, events.Succeeded(said.outcome), attempt))
         else:
             facts += _fail(job, said, said.cause, policy, at, culprit)
     return facts
+
+
+def _queue(job: Job, said: Queueing, now: int) -> list[Fact]:
+    if said.attempt != job.attempt:
+        return []
+    # It is timed with the match, so that a start which is reported with it keeps its true time.
+    facts, at = [], job.changed_at
+    if job.native_id is None and job.state is not WAITING:
+        facts.append(Fact(at, events.Dispatched(str(job.site), said.native_id), said.attempt))
+    if said.reason and said.reason != job.message and job.state is MATCHED:
+        facts.append(Fact(now, events.Delayed(said.reason), said.attempt))
+    return facts
+
+
+def adopt(job: Job, worker: str, now: int) -> list[Fact]:
+    return [Fact(now, events.Adopted(worker), job.attempt), *revive(job, now)]
 
 
 def stall(job: Job, last_heard_at: int, now: int) -> list[Fact]:

@@ -197,6 +197,28 @@ class Matched(Event, frozen=True):
     worker: str
 
 
+class Dispatched(Event, frozen=True):
+    """Another scheduler has taken the attempt."""
+
+    TYPE = "job.dispatched"
+    site: str
+    native_id: str
+
+
+class Delayed(Event, frozen=True):
+    """That scheduler gives a new reason why the attempt has not started."""
+
+    TYPE = "job.delayed"
+    reason: str
+
+
+class Adopted(Event, frozen=True):
+    """The attempt outlived its worker, and another follows it now."""
+
+    TYPE = "job.adopted"
+    worker: str
+
+
 class Returned(Event, frozen=True):
     TYPE = "job.returned"
     reason: str

@@ -21,6 +21,8 @@ class End(Struct, frozen=True, tag="ended", omit_defaults=True, gc=False):
     #: None for success.
     cause: Cause | None = None
     message: str | None = None
+    #: Somebody cancelled it behind the ledger's back, so it is not retried. `message` says who.
+    is_cancelled: bool = False
 
 
 class Return(Struct, frozen=True, tag="returned", gc=False):
@@ -31,4 +33,14 @@ class Return(Struct, frozen=True, tag="returned", gc=False):
     reason: str
 
 
-Report = Start | End | Return
+class Queueing(Struct, frozen=True, tag="queued", omit_defaults=True, gc=False):
+    """Another scheduler has the attempt under this id. A repeat changes nothing."""
+
+    job: str
+    attempt: int
+    native_id: str
+    #: Why it has not started, in that scheduler's words.
+    reason: str | None = None
+
+
+Report = Start | End | Return | Queueing

@@ -161,9 +161,12 @@ def evolve(job: Job, fact: Fact) -> Job:
         return replace(
             job, version=version, changed_at=at, state=MATCHED, attempt=fact.attempt,
             site=event.site, worker=event.worker, cause=None, exit_code=None, message=None,
+            native_id=None,
         )  # fmt: skip
     if kind is events.Started or kind is events.ArrayStarted:
-        return replace(job, version=version, changed_at=at, state=RUNNING, started_at=at)
+        return replace(
+            job, version=version, changed_at=at, state=RUNNING, started_at=at, message=None
+        )
     if kind is events.Succeeded:
         return replace(
             job, version=version, changed_at=at, state=SUCCEEDED, ended_at=at,
@@ -177,6 +180,12 @@ def _changes(job: Job, fact: Fact) -> dict[str, Any]:
     match fact.data:
         case events.Cancelled(reason=reason):
             return _ended(CANCELLED, at, message=reason)
+        case events.Dispatched(native_id=native_id):
+            return {"native_id": native_id}
+        case events.Delayed(reason=reason):
+            return {"message": reason}
+        case events.Adopted(worker=worker):
+            return {"worker": worker}
         case events.SandboxAssigned(sandboxes=sandboxes):
             return {"sandboxes": sandboxes}
         case events.Held(reason=reason):

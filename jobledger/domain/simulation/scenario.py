@@ -12,8 +12,7 @@ from jobledger.domain.errors import BadInput, JobledgerError
 from jobledger.domain.policy import decisions as policy_decisions
 from jobledger.domain.policy import limits as rules
 from jobledger.domain.policy.events import LimitUnset
-from jobledger.domain.policy.limits import InForce
-from jobledger.domain.policy.state import Policy
+from jobledger.domain.policy.state import InForce, Policy
 from jobledger.domain.site import decisions as site_decisions
 from jobledger.domain.site.description import Description
 from jobledger.domain.site.state import EVERYONE, Site

@@ -16,7 +16,7 @@ from jobledger.engine import replay
 from jobledger.engine.past import mending
 from jobledger.engine.proof.messages import MOST_FINDINGS, Finding
 from jobledger.engine.proof.streams import UNFOLDABLE, Streams
-from jobledger.projections import consumption, experiments
+from jobledger.projections import consumption, dispatches, experiments
 from jobledger.store import log, snapshot, verbatim
 from jobledger.store.database import Database
 
@@ -94,6 +94,9 @@ def _compare(frozen: Database, streams: Streams) -> list[str]:
         return [_differing("the rows", named, wrong)]
     if any(finding.position for finding in streams.findings):
         return []  # The rows of the streams that were passed over would look like strays.
+    ids = dispatches.strays(frozen, remove=False)
+    if ids := ids + [row.job for rows in dispatches.wrong(frozen) for row in rows]:
+        return [_differing("the schedulers' ids", ids[:MOST_FINDINGS], len(ids))]
     if names := _wrong_documents(frozen):
         return [_differing("the rows", names[:MOST_FINDINGS], len(names), "streams")]
     if consumption.corrections(consumption.stored(frozen)[0], streams.fold.consumption.totals):

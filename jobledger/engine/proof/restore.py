@@ -11,7 +11,7 @@ from jobledger.engine.proof import tables
 from jobledger.engine.proof.hashing import block_of
 from jobledger.engine.proof.inspection import Events, Inspection
 from jobledger.engine.proof.streams import Streams
-from jobledger.projections import consumption, dependencies, experiments, jobs
+from jobledger.projections import consumption, dependencies, dispatches, experiments, jobs
 from jobledger.store import hashes, leases, log, snapshot
 from jobledger.store.database import Database
 
@@ -61,6 +61,8 @@ def _project(database: Database) -> None:
     consumption.add(database, streams.fold.consumption.totals)
     # A file that the first ledger had lost is no reason to lose the rest. `verify` names it.
     _refuse([finding for finding in streams.findings if finding.check != "files"])
+    for rows in dispatches.wrong(database):
+        dispatches.save(database, rows)
     for table in experiments.TABLES:
         for states in table.folded(database):
             table.save(database, states.values())

@@ -89,6 +89,7 @@ def orders(
             job.id, job.attempt, str(job.owner), job.shape, job.needs,
             entry.spec_of(first := firsts[job.number]), digest := str(first.context),
             context(digest), job.sandboxes, private.get(job.number), first.trial,
+            job.native_id, job.started_at,
         )
         for job in claimed
     ]  # fmt: skip

@@ -12,7 +12,6 @@ from jobledger.domain.matching.ranking import arrival
 from jobledger.domain.quantities import format_size
 from jobledger.domain.site import black_holes
 from jobledger.domain.site.state import Site
-from jobledger.domain.worker import WorkerJoined
 from jobledger.engine.messages import CHUNK, Reason
 from jobledger.engine.why import place
 from jobledger.engine.why.moment import Moment
@@ -68,7 +67,7 @@ class Obstacles:
     def _by_site(self) -> dict[str, list[str]]:
         found: dict[str, list[str]] = {}
         for worker, joined in self._moment.workers.items():
-            if joined.only is None or self._job.number in joined.only or _is_for(joined, self._job):
+            if joined.is_for(self._job):
                 found.setdefault(joined.site, []).append(worker)
         return found
 
@@ -144,10 +143,6 @@ class Obstacles:
         for job in self._moment.by_worker.get(worker, ()):
             free = free.less(job.needs)
         return free
-
-
-def _is_for(joined: WorkerJoined, job: Job) -> bool:
-    return (job.trial or "").startswith(f"{joined.experiment}.")
 
 
 def _by_site(found: Sequence[tuple[str, Reason]]) -> Iterator[Reason]:

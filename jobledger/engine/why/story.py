@@ -46,7 +46,17 @@ def _reasons(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason
     else:
         doing = "has claimed" if job.started_at is None else "is running"
         yield Reason(job.state, f"{job.worker} at site {job.site} {doing} attempt {job.attempt}")
-        if job.state is STALLED or (cut == PRESENT and job.worker not in _alive(database)):
+        if job.native_id:
+            says = f", and says that it waits: {job.message}" if job.message else ""
+            yield Reason("scheduler", f"the site's scheduler has it as {job.native_id}{says}")
+        is_silent = job.state is STALLED or (cut == PRESENT and job.worker not in _alive(database))
+        if is_silent and job.native_id:
+            yield Reason(
+                "silent-worker",
+                "that worker has gone or fallen silent. The job goes on, and the next one that "
+                f"the same user starts takes it up: jobledger worker --site {job.site}",
+            )
+        elif is_silent:
             yield Reason(
                 "silent-worker",
                 "that worker has fallen silent; unless it comes back, another will count the "
