@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint bench postgresql kubernetes
+.PHONY: install demo test lint bench postgresql kubernetes tools slurm
 
 install: .venv/installed postgresql
 
@@ -19,10 +19,16 @@ postgresql: .venv/installed
 kubernetes: .venv/installed
 	@sh scripts/install-kubernetes.sh
 
+tools: .venv/installed
+	@sh scripts/install-tools.sh
+
+slurm:
+	@sh scripts/install-slurm.sh
+
 demo: install
 	@$(BIN)/jobledger demo
 
-test: install kubernetes
+test: install kubernetes tools slurm
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 lint: .venv/installed

@@ -18,7 +18,8 @@ def is_remote(name: str) -> bool:
 
 
 def hands_over(name: str) -> bool:
-    return hasattr(load(name), "adopt")
+    make = load(name)
+    return hasattr(make, "adopt") or getattr(make, "hands_over", False)
 
 
 def load(name: str) -> Callable[[Workplace], Executor]:

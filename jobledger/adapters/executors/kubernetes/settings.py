@@ -1,12 +1,12 @@
 """A Kubernetes site's options. `docs/kubernetes.md` says what each means."""
 
 import re
-from collections.abc import Callable, Mapping
-from difflib import get_close_matches
+from collections.abc import Mapping
 from typing import Any
 
 from msgspec import Struct
 
+from jobledger.adapters.executors.options import Parser, matching, parse
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job import volumes
 from jobledger.domain.job.spec import Volume
@@ -54,18 +54,12 @@ def read(options: Mapping[str, str]) -> Settings:
     known = {*Settings.__struct_fields__, "storage_secret"} - {"secrets"}
     found: dict[str, Any] = {"secrets": {}}
     for given, text in options.items():
-        name = given.lower().replace("-", "_")
-        try:
-            if name.startswith(SECRET_PREFIX):
-                found["secrets"][given[len(SECRET_PREFIX) :]] = _reference(text)
-            elif name in known:
-                found[name] = _PARSERS.get(name, str)(text)
-            else:
-                near = get_close_matches(name, known, 1)
-                remedy = f"did you mean {near[0]}?" if near else f"use {', '.join(sorted(known))}"
-                raise BadInput(f"Kubernetes sites have no such option; {remedy}")
-        except BadInput as error:
-            raise BadInput(f"the site's option {given}: {error}") from None
+        if given.lower().startswith(SECRET_PREFIX):
+            name = given.lower().replace("-", "_")
+            reference = parse(given, text, [name], {name: _reference}, "Kubernetes")[1]
+            found["secrets"][given[len(SECRET_PREFIX) :]] = reference
+        else:
+            found.update([parse(given, text, known, _PARSERS, "Kubernetes")])
     secret = found.pop("storage_secret", None)
     if ("storage" in found) != ("storage_path" in found):
         raise BadInput(
@@ -102,19 +96,10 @@ def _pairs(text: str) -> dict[str, str]:
     return {key: value for key, _, value in pairs}
 
 
-def _matching(pattern: str, remedy: str) -> Callable[[str], str]:
-    def parse(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise BadInput(f"{remedy}, not {text!r}")
-        return text
-
-    return parse
-
-
-_PARSERS: dict[str, Callable[[str], object]] = {
-    "namespace": _matching(r"[a-z0-9-]{1,63}", "use lower-case letters, digits and -"),
-    "logs": _matching("auto|merged", "write auto or merged"),
-    "storage_path": _matching("/.*", "give an absolute path"),
+_PARSERS: dict[str, Parser] = {
+    "namespace": matching(r"[a-z0-9-]{1,63}", "use lower-case letters, digits and -"),
+    "logs": matching("auto|merged", "write auto or merged"),
+    "storage_path": matching("/.*", "give an absolute path"),
     "node_selector": _pairs,
     "labels": _pairs,
     "grace": parse_duration,

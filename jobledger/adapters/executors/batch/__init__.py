@@ -1,0 +1,1 @@
+"""Executors for batch schedulers: one core, and a dialect for each scheduler."""
