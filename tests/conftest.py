@@ -2,9 +2,12 @@
 
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import time
+from contextlib import closing, suppress
 from itertools import count
 from pathlib import Path
 
@@ -15,6 +18,28 @@ from jobledger import Ledger
 from jobledger.bootstrap import Installation
 
 REPOSITORY = Path(__file__).resolve().parents[1]
+
+
+def lacking(reason):
+    """Skip a test that this machine cannot run. CI has to be able to run them all."""
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+
+
+def guide(language):
+    """The operations guide's blocks of code."""
+    page = (REPOSITORY / "docs/operations.md").read_text()
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", page)
+
+
+def as_role(url, role):
+    return psycopg.conninfo.make_conninfo(url, user=role)
+
+
+def tool(name):
+    """A program that `make tools` installs."""
+    folders = [os.environ["PATH"], f"{REPOSITORY}/.venv/tools/usr/sbin", "/usr/sbin", "/sbin"]
+    found = shutil.which(name, path=":".join(folders))
+    return found or lacking(f"there is no {name}: `make tools` installs it")
 
 
 class Server:
@@ -30,6 +55,21 @@ class Server:
         """The URL of a new, empty database."""
         name = f"test_{next(self._numbers)}"
         self.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def create_shared(self, set_up=True):
+        """The same, made by the operations guide's own SQL, and with a ledger in it."""
+        roles, database, grants = guide("sql")
+        name = f"test_{next(self._numbers)}"
+        with suppress(psycopg.errors.DuplicateObject):
+            self.execute(roles)
+        for statement in database.splitlines():
+            self.execute(statement.replace("DATABASE jobledger", f"DATABASE {name}"))
+        if set_up:
+            with closing(
+                Installation(as_role(self.url(name), "jobledger_owner")).engine()
+            ) as owner:
+                owner.set_up().connection().execute(grants)
         return self.url(name)
 
     def drop(self, url):
@@ -102,12 +142,28 @@ def workdir(tmp_path, monkeypatch):
     return tmp_path / "work"
 
 
+#: Runs a test twice. The second time, `ledger` and `cli` have only a server's address and a token,
+#: and the server has only the rights that the operations guide gives it.
+both_ways = pytest.mark.parametrize("way", ["direct", "http"])
+
+
 @pytest.fixture
-def db(server, workdir, monkeypatch):
-    """The URL of an empty database, which JOBLEDGER_DB names."""
-    url = server.create()
+def way():
+    return "direct"
+
+
+@pytest.fixture
+def db(server, workdir, monkeypatch, way):
+    """The URL of an empty database, which JOBLEDGER_DB names, or JOBLEDGER_URL stands before."""
+    url = server.create() if way == "direct" else server.create_shared()
     monkeypatch.setenv("JOBLEDGER_DB", url)
-    yield url
+    with closing(Cli()) as runner:
+        if way == "http":
+            front = Served(runner, "--db", as_role(url, "jobledger_server"))
+            monkeypatch.delenv("JOBLEDGER_DB")
+            monkeypatch.setenv("JOBLEDGER_URL", front.url)
+            monkeypatch.setenv("JOBLEDGER_TOKEN", front.token)
+        yield url
     server.drop(url)
 
 
@@ -157,7 +213,8 @@ class Served:
     def start(self):
         """On the same port as before, if it has run before."""
         arguments = ("serve", "--json", "--port", self.port, *self._options)
-        self.process = self._cli.start(*arguments, stdout=subprocess.PIPE)
+        # Elsewhere than the test, so that it cannot find a client's files by their names.
+        self.process = self._cli.start(*arguments, stdout=subprocess.PIPE, cwd="/")
         said = json.loads(self.process.stdout.readline())
         self.url, self.port = said["url"], int(said["url"].rpartition(":")[2])
         return said

@@ -48,12 +48,22 @@ def connect(url: str) -> psycopg.Connection[Any]:
     }
     options = defaults | options | {"client_encoding": "utf8"}
     try:
-        return psycopg.connect(autocommit=True, **options)
+        connection = psycopg.connect(autocommit=True, **options)
+        # A pooler makes up the process id that it greets its clients with.
+        [(backend,)] = connection.execute("SELECT pg_backend_pid()")
+        if backend != connection.info.backend_pid:
+            connection.prepare_threshold = None
+        return connection
     except psycopg.Error as error:
         raise Unreachable(
             f"cannot reach the ledger: {_first_line(error)}. Check that the server runs, and "
             "JOBLEDGER_DB or --db"
         ) from None
+
+
+def is_pooled(connection: psycopg.Connection[Any]) -> bool:
+    """If so, each transaction may get another session, and nothing may be left in one."""
+    return connection.prepare_threshold is None
 
 
 def split_password(url: str) -> tuple[str, str | None]:
@@ -114,8 +124,13 @@ class Database:
         self._idle.register(connection.fileno(), select.POLLIN)
         self._prepared.clear()
         try:
-            with self._translated():
+            with self._translated(), _as_owner("open or upgrade"):
                 self._set_up, is_stale, clock = migrations.bring_up_to_date(connection)
+            if is_stale and is_pooled(connection):
+                raise Refused(
+                    "an upgrade of the ledger cannot be finished through a pooler: run "
+                    "`jobledger db status` with --db naming PostgreSQL itself"
+                )
         except BaseException:
             self.close()
             raise
@@ -135,7 +150,7 @@ class Database:
     def set_up(self, first_events: Callable[[], None]) -> None:
         """Make the schema, unless another client gets there first."""
         try:
-            with self.transaction(), self._translated():
+            with self.transaction(), self._translated(), _as_owner("set up"):
                 if migrations.create(self.connection()):
                     self._set_up = True
                     first_events()
@@ -170,19 +185,26 @@ class Database:
 
         Parameters are `$1`, `$2`, ... in text form. `receive` must come before any other call.
         """
-        link = self.connection().pgconn
+        connection = self.connection()
+        link = connection.pgconn
         try:
-            name = self._prepared.get(statement)
-            if name is None:
-                name = b"jobledger_%d" % len(self._prepared)
-                link.send_prepare(name, statement)
-                self._flush(link)
-                self._result(link)
-                self._prepared[statement] = name
-            link.send_query_prepared(name, parameters)
+            if name := self._prepared.get(statement):
+                link.send_query_prepared(name, parameters)
+            elif is_pooled(connection):
+                link.send_query_params(statement, parameters)
+            else:
+                link.send_query_prepared(self._prepare(link, statement), parameters)
             self._flush(link)
         except BaseException as error:
             raise self._translate(error) from None
+
+    def _prepare(self, link: pq.abc.PGconn, statement: bytes) -> bytes:
+        name = b"jobledger_%d" % len(self._prepared)
+        link.send_prepare(name, statement)
+        self._flush(link)
+        self._result(link)
+        self._prepared[statement] = name
+        return name
 
     def receive(self) -> list[bytes | None]:
         """The first row of the statement that `send` started, as text; [] if it has none."""
@@ -283,6 +305,17 @@ class Database:
         if isinstance(error, errors.OperationalError):
             return Unreachable(f"the ledger's database cannot go on: {said}")
         return error
+
+
+@contextmanager
+def _as_owner(verb: str) -> Iterator[None]:
+    try:
+        yield
+    except errors.InsufficientPrivilege as error:
+        raise Refused(
+            f"this database role may not {verb} the ledger ({_first_line(error)}): run a command "
+            "as the ledger's owner first, and see the roles in docs/operations.md"
+        ) from None
 
 
 def _first_line(error: Exception) -> str:

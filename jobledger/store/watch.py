@@ -8,14 +8,21 @@ from typing import Any
 import psycopg
 
 from jobledger.domain.errors import Unreachable
-from jobledger.store.database import Database, connect
+from jobledger.store.database import Database, connect, is_pooled
 
 EVENTS_CHANNEL = "ledger_events"
 WORK_CHANNEL = "jobledger_work"
 
+#: Seconds between looks at the log's head, where there can be no notices.
+_LOOK_EVERY = 0.25
+_HEAD = "SELECT max(notification_id) FROM jobledger.ledger_events"
+
 
 class Watch:
-    """Listens on a connection of its own, and opens another if that is lost."""
+    """Listens on a connection of its own, and opens another if that is lost.
+
+    A pooler would hand the notices to somebody else, so there any new event counts as one.
+    """
 
     keeps_lease = False
 
@@ -23,7 +30,8 @@ class Watch:
         self._url = database.url
         self._channel = channel
         self._connection: psycopg.Connection[Any] | None = None
-        self._retry_at = 0.0
+        self._retry_at = self._look_at = 0.0
+        self._head: int | None = None
         self._listen()
 
     def wait(self, seconds: float, others: Sequence[int] = ()) -> bool:
@@ -36,6 +44,13 @@ class Watch:
         if self._connection is None:
             poll.poll(seconds * 1000)
             return False
+        if is_pooled(self._connection):
+            deadline = time.monotonic() + seconds
+            while not self._has_moved(self._connection):
+                pause = max(min(deadline, self._look_at) - time.monotonic(), 0)
+                if poll.poll(pause * 1000) or time.monotonic() >= deadline:
+                    return False
+            return True
         link = self._connection.pgconn
         poll.register(link.socket, select.POLLIN)
         if link.socket not in dict(poll.poll(seconds * 1000)):
@@ -49,6 +64,19 @@ class Watch:
                 pass
         return True
 
+    def _has_moved(self, connection: psycopg.Connection[Any]) -> bool:
+        if time.monotonic() < self._look_at:
+            return False
+        self._look_at, before = time.monotonic() + _LOOK_EVERY, self._head
+        try:
+            [(self._head,)] = connection.execute(_HEAD)
+        except psycopg.ProgrammingError:
+            return False  # There is no ledger yet.
+        except psycopg.OperationalError:
+            self.close()
+            return True
+        return bool(self._head != before)
+
     def close(self) -> None:
         if self._connection is not None:
             self._connection.close()
@@ -60,7 +88,8 @@ class Watch:
         self._retry_at = time.monotonic() + 1
         try:
             self._connection = connect(self._url)
-            self._connection.execute(f"LISTEN {self._channel}".encode())
+            if not is_pooled(self._connection):
+                self._connection.execute(f"LISTEN {self._channel}".encode())
         except (Unreachable, psycopg.OperationalError):
             self.close()
         return self._connection is not None

@@ -3,10 +3,12 @@
 import http.client
 import select
 import socket
+import ssl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from functools import cache
+from typing import IO, Any
 from urllib.parse import urlsplit
 
 from jobledger.adapters.http import problems
@@ -15,6 +17,12 @@ from jobledger.domain.errors import BadInput, Unreachable
 _CONNECT_SECONDS = 10
 #: A request that the rate limit keeps turning away is given up after this long.
 _PATIENCE = 60
+
+
+@cache
+def _trust() -> ssl.SSLContext:
+    """Loading the system's certificates takes longer than a handshake."""
+    return ssl.create_default_context()
 
 
 class Link:
@@ -44,6 +52,10 @@ class Link:
         if self._connection is not None:
             self._connection.close()
         self._connection = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._connection is not None and self._connection.sock is not None
 
     def fileno(self) -> int:
         assert self._connection is not None
@@ -94,7 +106,7 @@ class Link:
                 connection.request(
                     "GET" if body is None else "POST", self._base + path, body, headers
                 )
-            except (BrokenPipeError, ConnectionResetError):
+            except (BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
                 return  # The server may have refused the request before its end, and said why.
 
     def receive(self) -> http.client.HTTPResponse:
@@ -111,8 +123,12 @@ class Link:
         if connection is not None and connection.sock and not self._idle.poll(0):
             return connection
         self.close()
-        kind = http.client.HTTPSConnection if self._is_secure else http.client.HTTPConnection
-        connection = kind(*self._address, timeout=_CONNECT_SECONDS, blocksize=1 << 20)
+        options: dict[str, Any] = {"timeout": _CONNECT_SECONDS, "blocksize": 1 << 20}
+        connection = (
+            http.client.HTTPSConnection(*self._address, context=_trust(), **options)
+            if self._is_secure
+            else http.client.HTTPConnection(*self._address, **options)
+        )
         connection.connect()
         # Without these, a link that is cut leaves its client waiting for hours.
         connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
@@ -130,6 +146,11 @@ class Link:
     def _translated(self) -> Iterator[None]:
         try:
             yield
+        except ssl.SSLCertVerificationError as error:
+            raise Unreachable(
+                f"the certificate of {self.url} is not trusted: {error.verify_message}. For a "
+                "private authority's, name its certificate in SSL_CERT_FILE"
+            ) from None
         except (OSError, http.client.HTTPException) as error:
             self.close()
             said = getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -5,12 +5,13 @@ import select
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from http.client import HTTPException
 from typing import IO, Any, cast
 from urllib.parse import urlencode
 
-from msgspec import json
+from msgspec import DecodeError, json
 
-from jobledger.adapters.http import wire
+from jobledger.adapters.http import problems, wire
 from jobledger.adapters.http.link import Link
 from jobledger.domain.errors import Forbidden, JobledgerError, Refused, Unreachable
 from jobledger.domain.event import Recorded
@@ -63,10 +64,19 @@ class RemotePort(Proxy):
         return json.decode(self._link.fetch(_path("put_sandbox", owner=owner), archive), type=str)
 
     def read_file(self, digest: str, start: int = 0, job: str | None = None) -> Iterator[bytes]:
-        hasher = hashlib.sha256()
-        for data in self._download(_path("read_file", digest=digest, start=start, job=job)):
-            hasher.update(data)
-            yield data
+        hasher, reached = hashlib.sha256(), start
+        while True:
+            path, before = _path("read_file", digest=digest, start=reached, job=job), reached
+            try:
+                for data in self._download(path):
+                    hasher.update(data)
+                    reached += len(data)
+                    yield data
+                break
+            except Unreachable:
+                # It goes on from there. A server also breaks off at the end of a damaged file.
+                if reached == before:
+                    raise
         if not start and not digest.endswith(hasher.hexdigest()):
             raise Refused(f"the file {digest} arrived damaged: its content has another digest")
 
@@ -85,12 +95,21 @@ class RemotePort(Proxy):
         self._link = link
 
     def _export(self, anonymise: bool, environments: bool) -> Generator[Any, None, None]:
-        from jobledger.engine.proof.messages import Record
+        from jobledger.engine.proof.messages import End, Record
 
-        decode = json.Decoder(Record).decode
+        decode, record = json.Decoder(Record).decode, None
         path = _path("proof.export", anonymise=anonymise, environments=environments)
         with closing(self._link.another()) as link, link.open(path) as response:
-            yield from map(decode, response)
+            for line in response:
+                if not line.endswith(b"\n"):
+                    break
+                try:
+                    record = decode(line)
+                except DecodeError:
+                    raise problems.error_in(line, 200, link.url) from None
+                yield record
+        if not isinstance(record, End):
+            raise Unreachable(f"the export from {link.url} was cut short: try again")
 
     def watch(self, work_only: bool, worker: str | None = None) -> "RemoteWatch":
         return RemoteWatch(self._link.another(), work_only, worker)
@@ -136,7 +155,7 @@ class RemoteWatch:
             return True
         try:
             self._ask(self._link.receive().read())
-        except (JobledgerError, OSError):
+        except (JobledgerError, OSError, HTTPException):
             self.close()
         return True
 
@@ -155,5 +174,8 @@ class RemoteWatch:
         return self.keeps_lease
 
     def _ask(self, answer: bytes) -> None:
+        if not self._link.is_open:
+            # A new TLS connection has tickets to read, which would pass for an answer.
+            self._link.fetch(_path("watch", **self._query), timeout=5)
         self._link.send(_path("watch", **self._query, mark=answer.decode().strip('"')), None, 5)
         self._asked_at, self.keeps_lease = time.monotonic(), True

@@ -149,6 +149,8 @@ class Codec:
             raise BadInput(
                 f"{error.object[:80]!r} is not valid Unicode, and the log stores only that"
             ) from None
+        except TypeError as error:
+            raise BadInput(f"a value cannot be written as JSON: {error}") from None
 
     def read_request(self, body: bytes) -> dict[str, Any]:
         try:
@@ -161,7 +163,13 @@ class Codec:
         return json.encode(self._answer.pack(answer))
 
     def read_answer(self, body: bytes) -> Any:
-        return self._answer.unpack(json.decode(body, type=self.answer))
+        try:
+            return self._answer.unpack(json.decode(body, type=self.answer))
+        except DecodeError as error:
+            raise Refused(
+                f"the server's answer cannot be read ({error}): check that JOBLEDGER_URL names a "
+                "Jobledger server of this version"
+            ) from None
 
 
 def _same(value: Any) -> Any:

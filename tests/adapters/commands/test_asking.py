@@ -6,12 +6,14 @@ import signal
 import subprocess
 
 from jobledger import JobSpec
+from tests.conftest import both_ways
 
 
 def ids(jobs):
     return [job["id"] for job in jobs]
 
 
+@both_ways
 def test_every_filter_selects(cli, ledger):
     marked = dict.fromkeys(("owner", "group", "account", "project", "queue"), "x")
     ledger.submit(JobSpec(command=["true"], name="fit_1", labels={"run": "6"}))
@@ -33,6 +35,7 @@ def test_every_filter_selects(cli, ledger):
         assert ids(cli.json("list", *line.split())) == wanted.split(), line
 
 
+@both_ways
 def test_a_limit_means_the_newest_in_every_form(cli, ledger):
     ledger.submit_many(JobSpec(command=["true"], array=a) for a in (None, "1-3", None))
     assert ids(cli.json("list", "-n", 3)) == ["2[2]", "2[3]", "3"]
@@ -40,6 +43,7 @@ def test_a_limit_means_the_newest_in_every_form(cli, ledger):
     assert cli.json("audit", "-n", 2) == cli.json("audit")[-2:]
 
 
+@both_ways
 def test_the_past_can_be_shown_explained_and_replayed(cli, ledger):
     ledger.submit(JobSpec(command=["true"]))
     ledger.hold(1, reason="check it")
@@ -54,6 +58,7 @@ def test_the_past_can_be_shown_explained_and_replayed(cli, ledger):
     assert cli("why", 1).stdout.startswith("Job 1 was cancelled.")
 
 
+@both_ways
 def test_control_gives_a_result_for_each_job(cli, ledger):
     ledger.submit_many([JobSpec(command=["true"]), JobSpec(command=["true"], cpus=0)])
     results = cli.json("hold", 1, 2, "--reason", "later", status=1)
@@ -62,6 +67,7 @@ def test_control_gives_a_result_for_each_job(cli, ledger):
         assert cli.json(command, 1)[0]["state"] == state
 
 
+@both_ways
 def test_wait_fails_if_a_job_did_and_explains_a_wait_that_gets_nowhere(cli, ledger):
     ledger.submit(JobSpec(command=["false"]))
     assert "no worker is alive" in cli("wait", 1, "--timeout", "2.5s", status=1).stderr
@@ -69,6 +75,7 @@ def test_wait_fails_if_a_job_did_and_explains_a_wait_that_gets_nowhere(cli, ledg
     assert cli("wait", 1, status=1).stdout == "1 failed (exited with status 1)\n"
 
 
+@both_ways
 def test_outputs_are_listed_printed_and_never_overwritten_unasked(cli, ledger, workdir):
     (workdir / "in.txt").write_text("data")
     [sandbox] = cli.json("sandbox put", "in.txt")
@@ -85,6 +92,7 @@ def test_outputs_are_listed_printed_and_never_overwritten_unasked(cli, ledger, w
     assert cli.json("logs", 1) == [{"id": "1", "attempt": 1, "stdout": "", "stderr": "oops\n"}]
 
 
+@both_ways
 def test_audit_follows_new_events(cli, ledger):
     ledger.submit(JobSpec(command=["true"]))
     process = cli.start("audit", "--json", "-f", "-n", 1, "--job", 1, stdout=subprocess.PIPE)
@@ -93,6 +101,7 @@ def test_audit_follows_new_events(cli, ledger):
     assert json.loads(process.stdout.readline())["type"] == "job.cancelled"
 
 
+@both_ways
 def test_settings_take_units_and_each_change_is_an_event(cli):
     [policy] = cli.json("policy set", "backoff=2m", "max_sandbox_size=1kb", "dn_map.ops=/CN=Ops")
     assert (policy["backoff"], policy["max_sandbox_size"]) == (120, 1024)
@@ -104,6 +113,7 @@ def test_settings_take_units_and_each_change_is_an_event(cli):
     assert types == ["policy.changed", "site.owners-changed"]
 
 
+@both_ways
 def test_a_detached_worker_works_until_it_is_stopped(cli, ledger, eventually):
     [worker] = cli.json("worker", "--detach")
     try:

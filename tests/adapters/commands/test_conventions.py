@@ -11,6 +11,7 @@ import pytest
 
 from jobledger import JobSpec
 from jobledger.cli import main
+from tests.conftest import both_ways
 
 JOB_KEYS = {
     *("id", "name", "state", "owner", "site", "attempt", "cause", "exit_code", "native_id"),
@@ -49,6 +50,7 @@ def test_lists_take_csv_and_selecting_commands_share_their_filters():
         assert {f"--{each}" for each in names.split()} <= options(main.get_command(None, name))
 
 
+@both_ways
 def test_json_has_the_documented_keys_and_units(cli):
     [ran] = cli.json("run", "--memory", "1gb", "--walltime", "90m", "--", "true")
     [submitted] = cli.json("submit", "--", "true")
@@ -120,6 +122,7 @@ def test_csv_has_every_row_and_no_formula(cli, ledger):
 
 
 @pytest.mark.parametrize("line", ["list --json", "audit --csv"])
+@both_ways
 def test_a_pipe_that_closes_gives_no_traceback(cli, ledger, line):
     ledger.submit(JobSpec(command=["true"], array="1-2000"))
     process = cli.start(*line.split(), stdout=subprocess.PIPE, stderr=subprocess.PIPE)

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from jobledger.domain.registry import EVENTS
+from tests.conftest import both_ways
 
 SPACE = {"x": {"_type": "uniform", "_value": [0, 1]}}
 ECHO = "echo jobledger-step: 9; echo jobledger-final: $PARAM_x"
@@ -56,6 +57,7 @@ def outcome(ledger, id):
     return [(t.number, t.state, t.parameters, t.value) for t in ledger.experiment(id).trials()]
 
 
+@both_ways
 def test_start_with_wait_runs_it_and_the_other_commands_tell_of_it(cli, write, ledger):
     file = write(max_trials=99, name="fit")
     [ended] = cli.json("experiment start", file, "--wait", "--max-trials", 6, "--seed", 3)
@@ -222,6 +224,7 @@ def test_a_trial_prints_100_000_metrics_and_none_is_dropped(cli, write, ledger, 
     assert "100,000" in shown and len(shown.splitlines()) < 30
 
 
+@both_ways
 def test_set_stop_and_resume_change_the_plan_and_every_event_has_words(cli, write, ledger, workdir):
     (workdir / "space.json").write_text('{"y": {"_type": "choice", "_value": [1, 2, 3]}}')
     cli("experiment", "start", write(max_trials=9, target=-1))

@@ -6,8 +6,10 @@ import psutil
 import pytest
 
 from jobledger import JobSpec
+from tests.conftest import both_ways
 
 
+@both_ways
 def test_run_shows_each_stream_and_leaves_other_jobs_alone(cli, ledger):
     ledger.submit(JobSpec(command=["true"]))
     done = cli("run", "--", "sh", "-c", "echo out; echo err >&2")
@@ -29,6 +31,7 @@ def test_run_exits_as_its_job_did(cli, arguments, status, said):
     assert said in cli("run", *arguments, status=status).stderr
 
 
+@both_ways
 def test_with_json_the_jobs_output_goes_to_stderr(cli):
     script = "echo n$JOBLEDGER_ARRAY_INDEX"
     done = cli("run", "--json", "--array", "1-3", "--", "sh", "-c", script)
@@ -42,6 +45,7 @@ def test_a_job_that_can_never_fit_is_refused_at_once(cli, ledger, need):
     assert ledger.count() == 0
 
 
+@both_ways
 def test_ctrl_c_cancels_the_job_and_ends_its_process(cli, ledger):
     process = cli.start(
         *("run", "--", "sh", "-c", "echo $$; exec sleep 600"),

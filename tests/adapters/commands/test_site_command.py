@@ -8,6 +8,7 @@ from jobledger.adapters.commands import site_view, site_wording
 from jobledger.domain.job.events import Cause
 from jobledger.domain.site.events import Evidence, Quarantined
 from jobledger.domain.site.state import Quarantine
+from tests.conftest import both_ways
 
 CATALOG = """\
 pegasus: "5.0"
@@ -19,6 +20,7 @@ sites:
 """
 
 
+@both_ways
 def test_a_catalog_is_inspected_and_added_but_not_run(cli, workdir):
     (workdir / "sites.yml").write_text(CATALOG)
     [meaning] = cli.json("inspect", "sites.yml")
@@ -49,6 +51,7 @@ def test_a_mistyped_file_does_not_become_a_site(cli):
     assert [site["name"] for site in cli.json("site list")] == ["local"]
 
 
+@both_ways
 def test_a_sites_state_says_who_and_why_at_any_time(cli, ledger):
     cli("site", "add", "a", "--cpus", "4", "--memory", "8gb", "--tag", "ssd")
     assert cli("site", "drain", "a", "--reason", "new disks").stdout == "site a is draining\n"

@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+from tests.conftest import both_ways
+
 
 def test_submit_prints_the_id_and_says_that_no_worker_is_alive(cli):
     done = cli("submit", "--", "true")
@@ -9,6 +11,7 @@ def test_submit_prints_the_id_and_says_that_no_worker_is_alive(cli):
     assert "No worker is alive" in done.stderr
 
 
+@both_ways
 def test_with_a_worker_alive_submit_says_nothing(cli, ledger, eventually):
     ledger.set_policy(retries=0)
     cli.start("worker")
@@ -17,6 +20,7 @@ def test_with_a_worker_alive_submit_says_nothing(cli, ledger, eventually):
     assert cli("logs", "-f", 1).stdout == "hi\n"
 
 
+@both_ways
 def test_a_job_that_fails_sanity_is_recorded_with_every_problem(cli, ledger):
     done = cli("submit", "--cpus", 0, "--input", "absent.txt", "--", "true", status=1)
     assert done.stdout == "1\n"
@@ -42,6 +46,7 @@ def test_options_replace_a_files_values_and_add_to_its_collections(cli, workdir)
     assert job["spec"]["outputs"] == ["a.txt", "b.txt"]
 
 
+@both_ways
 def test_a_dry_run_checks_and_stores_nothing(cli, ledger, workdir):
     ledger.set_policy(retries=0)
     head = ledger.port.head()
@@ -52,6 +57,7 @@ def test_a_dry_run_checks_and_stores_nothing(cli, ledger, workdir):
     assert (ledger.port.head(), ledger.port.sandboxes()) == (head, [])
 
 
+@both_ways
 def test_a_key_gives_the_same_job_and_refuses_another_spec(cli, ledger):
     assert [cli("submit", "--key", "k", "--", "true").stdout for _ in range(2)] == ["1\n"] * 2
     assert "use another key" in cli("submit", "--key", "k", "--", "false", status=1).stderr

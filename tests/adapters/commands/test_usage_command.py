@@ -1,8 +1,10 @@
 import pytest
 
 from jobledger.adapters.commands import charts
+from tests.conftest import both_ways
 
 
+@both_ways
 def test_a_terminal_gets_bars_and_sparklines_and_a_pipe_does_not(cli, on_terminal):
     cli("run", "--", "sleep", "0.05")
     shown = on_terminal("usage")

@@ -1,5 +1,4 @@
 import os
-import shutil
 import socket
 import uuid
 from contextlib import ExitStack
@@ -7,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.adapters.storage import servers
+from tests.conftest import tool
 
 
 @pytest.fixture(autouse=True)
@@ -62,8 +62,7 @@ def s3(moto, monkeypatch):
 
 @pytest.fixture
 def sftp(tmp_path, monkeypatch):
-    if not shutil.which("ssh"):
-        pytest.skip("OpenSSH's client is not installed")
+    tool("ssh")
     (root := tmp_path / "ssh/depot").mkdir(parents=True)
     monkeypatch.setenv("JOBLEDGER_SSH_COMMAND", f"ssh -F {root.parent}/config")
     with servers.sftp_server(root.parent) as port:

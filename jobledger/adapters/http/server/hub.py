@@ -109,7 +109,7 @@ class Hub:
                         # One idle worker a second does the upkeep that each would do by itself.
                         self._loop.call_soon_threadsafe(news.wake_one)
                     elif head != (head := engine.head()):
-                        # A notice can be lost, and behind PgBouncer none comes at all.
+                        # A notice can be lost.
                         self._loop.call_soon_threadsafe(news.announce)
                 except JobledgerError as error:
                     logger.warning("%s", error)

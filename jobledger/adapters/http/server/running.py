@@ -6,7 +6,7 @@ from collections.abc import Callable
 import uvicorn
 from fastapi import FastAPI
 
-from jobledger.domain.errors import Refused
+from jobledger.domain.errors import BadInput, Refused
 
 #: Seconds for requests to end after SIGTERM.
 _GRACE = 10
@@ -46,4 +46,11 @@ def run(
         timeout_keep_alive=75, timeout_graceful_shutdown=_GRACE,
         ssl_certfile=certificate, ssl_keyfile=key,
     )  # fmt: skip
+    try:
+        config.load()
+    except OSError as error:
+        raise BadInput(
+            f"cannot serve with {certificate} and {key}: {error.strerror}. Give --tls a "
+            "certificate and then its private key, both in PEM"
+        ) from None
     _Server(config, app, on_start).run([listener])

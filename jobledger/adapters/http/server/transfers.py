@@ -6,10 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 from fastapi.responses import Response, StreamingResponse
+from msgspec import json
 
+from jobledger.adapters.http import problems
 from jobledger.adapters.http.problems import TooMany
 from jobledger.adapters.http.server.gate import Caller
 from jobledger.adapters.http.server.lanes import Lanes
+from jobledger.domain.errors import JobledgerError
 from jobledger.engine.access.guard import Guard
 
 #: Each of these holds a connection to the database.
@@ -47,8 +50,14 @@ class Transfers:
 
         async def whole() -> AsyncIterator[bytes]:
             yield first
-            async for piece in pieces:
-                yield piece
+            try:
+                async for piece in pieces:
+                    yield piece
+            except JobledgerError as error:
+                # It is too late for a status, but lines can end with one that says why.
+                if media_type == "application/x-ndjson":
+                    yield json.encode(problems.of(error)) + b"\n"
+                raise
 
         return StreamingResponse(whole(), media_type=media_type, headers=_HEADERS)
 
