@@ -16,6 +16,7 @@ from jobledger.domain.event import Fact, Recorded
 from jobledger.domain.experiment.plan import CHANGEABLE
 from jobledger.domain.imports import IMPORT_PREFIX
 from jobledger.domain.ledger import CONTEXT_PREFIX, LEDGER_STREAM
+from jobledger.domain.pipeline.definition import TYPES
 from jobledger.domain.policy.events import POLICY_STREAM
 from jobledger.domain.policy.state import Policy
 from jobledger.domain.resources.obfuscation import Obfuscation
@@ -24,6 +25,7 @@ from jobledger.domain.site.description import Description
 from jobledger.domain.site.events import SITE_PREFIX
 from jobledger.domain.site.state import EVERYONE, LOCAL
 from jobledger.domain.token import TOKEN_PREFIX
+from jobledger.domain.webhook import WEBHOOK_PREFIX
 from jobledger.domain.worker import WORKER_PREFIX
 
 #: By struct: times, amounts, switches and job numbers.
@@ -35,7 +37,18 @@ _KEPT = {
     "Description": "cpus memory gpus walltime",
     "Evidence": "job attempt failed_at seconds exit_code",
     "ExperimentChanged": "next_trial",
+    "Branch": "outcome",
+    "ExperimentStarted": "step",
     "File": "size",
+    "ModelRegistered": "version step",
+    "PipelineCreated": "steps",
+    "StepDecided": "outcome",
+    "StepFaulted": "retry_at",
+    "StepPassedOn": "count",
+    "StepPlanned": "needs dependants",
+    "StepReset": "unmet is_forced",
+    "StepStarted": "job experiment",
+    "StepSucceeded": "cached",
     "ImportFinished": "records rejected periods",
     "Node": "cpus memory gpus",
     "Outcome": "exit_code signal cpu_seconds peak_memory",
@@ -53,13 +66,16 @@ _KEPT = {
                fresh_directory""",
     "Stalled": "last_heard_at",
     "Stopping": "first_step factor",
-    "Submitted": "key_index",
+    "Submitted": "key_index step",
     "TokenGranted": "expires_at",
     "TrialCancelled": "is_interrupted",
     "TrialOf": "experiment number",
     "TrialProposed": "job",
     "Volume": "read_only",
-    "WorkerJoined": "only experiment has_site_token hands_over",
+    "WebhookAdded": "after is_unveiled",
+    "WebhookReset": "after",
+    "WebhookRotated": "overlap",
+    "WorkerJoined": "only experiment has_site_token hands_over pipeline",
 }
 #: Fields that name a stream or a source record, and must still name it afterwards.
 _REFERENCES = {"Adopted.worker", "Matched.worker", "Retracted.sources", "SiteRetracted.sources"}
@@ -69,13 +85,20 @@ _DROPPED = {"File.digest", "Script.digest"}
 _DROPPED |= {f"{each}.extensions" for each in ("Description", "Directory", "FileServer", "Grid")}
 #: Jobledger's own words, which tell nothing of a site.
 _WORDS = {"", EVERYONE, LOCAL, "PBS_ALL", "PBS_GENERIC", *BUILT_IN, *CHECKS}
-_WORDS |= {*Description.__struct_fields__, *CHANGEABLE}
+_WORDS |= {*Description.__struct_fields__, *CHANGEABLE, *TYPES}
 
-_NUMBERED = r"(job-\d+(\[\d+\])?|experiment-\d+|trial-\d+\.\d+)(@\d+)?"
+_NUMBERED = r"(job-\d+(\[\d+\])?|(experiment|pipeline|model)-\d+|(trial|step)-\d+\.\d+)(@\d+)?"
 _OWN = re.compile(rf"{_NUMBERED}|{LEDGER_STREAM}|{POLICY_STREAM}", re.ASCII)
 _SOURCE = re.compile(rf"({IMPORT_PREFIX}.*):(\d+)", re.ASCII)
 _SITE_EVENT = re.compile(rf"({SITE_PREFIX}.*)(@\d+)", re.ASCII)
-_PREFIXES = (SITE_PREFIX, WORKER_PREFIX, CONTEXT_PREFIX, IMPORT_PREFIX, TOKEN_PREFIX)
+_PREFIXES = (
+    SITE_PREFIX,
+    WORKER_PREFIX,
+    CONTEXT_PREFIX,
+    IMPORT_PREFIX,
+    TOKEN_PREFIX,
+    WEBHOOK_PREFIX,
+)
 
 _Change = Callable[[Any], Any]
 

@@ -109,6 +109,8 @@ def description(job: Candidate) -> list[str]:
             )
         elif not _is_function_name(spec.function):
             problems.append(f"write the function as module:name, not {spec.function!r}")
+    elif spec.work and spec.work.type != "Job":
+        pass  # The step's request says what to run.
     elif not spec.command or not spec.command[0].strip():
         if spec.command or not (spec.image or spec.roles):
             problems.append("there is nothing to run: give a command or a function")

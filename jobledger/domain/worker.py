@@ -23,10 +23,16 @@ class WorkerJoined(Event, frozen=True):
     has_site_token: bool = False
     #: Its attempts run under another scheduler, and outlive it for the next such worker to adopt.
     hands_over: bool = False
+    #: With an empty `only`: the pipeline whose steps it works on.
+    pipeline: int | None = None
+    #: Of a pilot: its id at the site's scheduler, and when its last job must have ended.
+    pilot: str | None = None
+    leaves_at: int | None = None
 
     def is_for(self, job: Job) -> bool:
         is_its_trial = (job.trial or "").startswith(f"{self.experiment}.")
-        return self.only is None or job.number in self.only or is_its_trial
+        is_its_step = (job.step or "").startswith(f"{self.pipeline}.")
+        return self.only is None or job.number in self.only or is_its_trial or is_its_step
 
 
 class WorkerLeft(Event, frozen=True):

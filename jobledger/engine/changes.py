@@ -65,6 +65,9 @@ class Changes:
         self.ended: dict[str, Job] = {}
         #: The experiments that may now have room for more trials.
         self.stirred: set[int] = set()
+        #: The pipelines that have steps to move on, and what those steps' jobs left.
+        self.stirred_runs: set[int] = set()
+        self.outcomes: dict[str, events.Outcome] = {}
         self._worker = worker
         self._documents: dict[Table[Any], dict[str, Any]] = {}
         self._unsaved_documents: dict[Table[Any], dict[str, Any]] = {}
@@ -115,6 +118,8 @@ class Changes:
 
         if job.ended_at is not None and before.ended_at is None:
             self.ended[id] = job
+            if job.step and isinstance(event, events.Succeeded):
+                self.outcomes[id] = event.outcome
             if before.unmet:
                 self._done_waiting.append(id)
             if job.needs.inherits_env and job.element == WHOLE:
@@ -140,6 +145,10 @@ class Changes:
         unknown = [id for id in ids if table.prefix + id not in known]
         known |= {state.stream: state for state in table.load(self.database, unknown)}  # type: ignore[attr-defined]
         return [known[name] for id in ids if (name := table.prefix + id) in known]
+
+    def remember(self, table: Table[T], stream: str, state: T) -> None:
+        """Take in a state that a query gave, unless it has changed in this transaction."""
+        self._documents.setdefault(table, {}).setdefault(stream, state)
 
     def keep(self, table: Table[T], stream: str, state: T) -> None:
         """Save the state that a stream's events in this transaction lead to."""
@@ -186,6 +195,11 @@ class Changes:
         if self._done_waiting:
             dependencies.remove_jobs(self.database, self._done_waiting)
         self._new_edges, self._met_edges, self._done_waiting = [], [], []
+
+    def flush(self) -> None:
+        """Append the events so far, for others that are appended apart to come after them."""
+        self.write()
+        self._batch, self._unsaved, self._spent_environments = log.Batch(), {}, []
 
     def write(self) -> None:
         """The append comes last, so that its lock is held only until the commit."""

@@ -1,4 +1,4 @@
-"""What one job's start or end means for others: its array, its trial, and its dependants."""
+"""What a job's start or end means for its array, its trial or step, and its dependants."""
 
 from jobledger.domain.event import PRESENT
 from jobledger.domain.job import decisions
@@ -26,6 +26,10 @@ def settle(changes: Changes) -> bool:
             from jobledger.engine.experiments import trials
 
             trials.follow(changes, of_trials)
+        if of_steps := [job for job in ended.values() if job.step]:
+            from jobledger.engine.pipelines import stages
+
+            stages.follow(changes, of_steps)
         changes.save_edges()
         only_started = started.keys() - ended.keys()
         edges = dependencies.waiting_for(changes.database, only_started, ended, max(budget, 0) + 1)

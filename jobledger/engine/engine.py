@@ -27,8 +27,10 @@ if TYPE_CHECKING:
     from jobledger.domain.sanity import Check
     from jobledger.engine.access.service import AccessService
     from jobledger.engine.experiments.service import ExperimentsService
+    from jobledger.engine.feeds.service import FeedsService
     from jobledger.engine.imports.port import ImportsPort
     from jobledger.engine.past.port import PastPort
+    from jobledger.engine.pipelines.service import PipelinesService
     from jobledger.engine.port import Watch
     from jobledger.engine.proof.port import ProofPort
     from jobledger.engine.submit import Submitter
@@ -116,6 +118,18 @@ class Engine:
 
         return ExperimentsService(self._database, self._submitting)
 
+    @cached_property
+    def feeds(self) -> "FeedsService":
+        from jobledger.engine.feeds.service import FeedsService
+
+        return FeedsService(self._database, self.set_up, self._surroundings.user)
+
+    @cached_property
+    def pipelines(self) -> "PipelinesService":
+        from jobledger.engine.pipelines.service import PipelinesService
+
+        return PipelinesService(self._database, self._submitting)
+
     def submit(self, submission: m.Submission) -> list[Job]:
         return self._submitting().submit(submission)
 
@@ -166,8 +180,9 @@ class Engine:
         if workers and (idle := set(workers).difference(queue.holders(self._database))):
             leases.keep(self._database, idle)
 
-    def _drive(self, experiments: Sequence[int]) -> bool:
-        return self.experiments.driver.drive(experiments)
+    def _drive(self, experiments: Sequence[int], runs: Sequence[int]) -> bool:
+        has_moved = bool(experiments) and self.experiments.driver.drive(experiments)
+        return (bool(runs) and self.pipelines.drive(runs)) or has_moved
 
     def leave(self, worker: str, reason: str) -> None:
         from jobledger.engine.workers import leave
@@ -178,6 +193,11 @@ class Engine:
         from jobledger.engine.rescue import presence
 
         return presence(self._database)
+
+    def backlog(self, site: str) -> m.Backlog:
+        from jobledger.engine.scheduling.backlog import backlog
+
+        return backlog(self._database, site)
 
     def jobs(self, ids: Sequence[str]) -> list[Job]:
         return jobs.load(self._database, ids)

@@ -65,6 +65,11 @@ def reenter(
     `environment` is its owner's, if it is the owner who asks. `admit` has the last word.
     """
     facts = decisions.rerun(job, reason, changes.now)
+    if job.step and not job.trial:
+        pipeline = job.step.partition(".")[0]
+        raise Refused(
+            f"job {job.id} is a pipeline's step: use `jobledger pipeline retry {pipeline}`"
+        )
     blocked = dependencies.block(others(changes, job, spec), changes.now)
     if blocked and isinstance(failure := blocked[0].data, Failed):
         raise Refused(f"job {job.id} would fail at once, as {failure.message}")
@@ -73,7 +78,7 @@ def reenter(
     if whole.state in FINAL and spec.inherit_env and environment is None:
         raise Refused(
             f"job {job.id} ran with {job.owner}'s environment, which is not kept: "
-            f"only {job.owner} can run it again"
+            f"only {job.owner} can run it again, from a shell or with an `environment`"
         )
     if admit is not None:
         admit(job)

@@ -10,8 +10,10 @@ _PARTS = {
     "": ("port", "Port"),
     "access": ("access.port", "AccessPort"),
     "experiments": ("experiments.port", "ExperimentsPort"),
+    "feeds": ("feeds.port", "FeedsPort"),
     "imports": ("imports.port", "ImportsPort"),
     "past": ("past.port", "PastPort"),
+    "pipelines": ("pipelines.port", "PipelinesPort"),
     "proof": ("proof.port", "ProofPort"),
 }
 #: The modules that have the types which a protocol names without loading them.

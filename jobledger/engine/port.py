@@ -15,8 +15,10 @@ from jobledger.engine import messages as m
 if TYPE_CHECKING:
     from jobledger.engine.access.port import AccessPort
     from jobledger.engine.experiments.port import ExperimentsPort
+    from jobledger.engine.feeds.port import FeedsPort
     from jobledger.engine.imports.port import ImportsPort
     from jobledger.engine.past.port import PastPort
+    from jobledger.engine.pipelines.port import PipelinesPort
     from jobledger.engine.proof.port import ProofPort
 
 
@@ -46,6 +48,10 @@ class Port(Protocol):
     def imports(self) -> "ImportsPort": ...
     @property
     def experiments(self) -> "ExperimentsPort": ...
+    @property
+    def feeds(self) -> "FeedsPort": ...
+    @property
+    def pipelines(self) -> "PipelinesPort": ...
     def another(self) -> "Port": ...
     def close(self) -> None: ...
     def now(self) -> int: ...
@@ -63,6 +69,7 @@ class Port(Protocol):
         """Any attempt that the worker still holds is lost."""
 
     def workers(self) -> list[m.Presence]: ...
+    def backlog(self, site: str) -> m.Backlog: ...
 
     def jobs(self, ids: Sequence[str]) -> list[Job]:
         """Those of the jobs that exist."""

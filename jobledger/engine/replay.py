@@ -13,7 +13,13 @@ from jobledger.domain.matching.shares import Consumption
 from jobledger.engine import stories
 from jobledger.engine.changes import Changes, command_id, decide
 from jobledger.engine.messages import CHUNK, Replay
-from jobledger.projections import consumption, dependencies, dispatches, experiments, jobs
+from jobledger.projections import (
+    catalogue,
+    consumption,
+    dependencies,
+    dispatches,
+    jobs,
+)
 from jobledger.projections.documents import Table
 from jobledger.store import log
 from jobledger.store.database import Database
@@ -88,7 +94,7 @@ def rebuild(database: Database) -> Replay:
             differences += len(mended)
             named = (named + mended)[:_MOST_NAMED]
     strays = dependencies.remove_strays(database)
-    for table in experiments.TABLES:
+    for table in catalogue.TABLES:
         strays += table.strays(database, remove=True)
         for states in table.folded(database):
             if names := table.differing(database, states):

@@ -1,16 +1,16 @@
 """Submitting: check each job, then store it and what the checks found."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 from msgspec import json
 from msgspec.structs import replace
 
 from jobledger.domain.errors import BadInput, Refused
 from jobledger.domain.event import Fact
-from jobledger.domain.job.events import TrialOf
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.state import FAILED, Job
 from jobledger.domain.ledger import CONTEXT_PREFIX, Context, inherited
@@ -61,19 +61,26 @@ class Submitter:
                         "run `jobledger replay --rebuild`"
                     ) from None
 
-    def vet(self, submission: Submission, context: str) -> Checked:
-        """What the checks find in one job."""
-        return next(Admission(self._database, self._checks).check(submission, context))
+    def vet(self, submission: Submission, context: str) -> Iterator[Checked]:
+        """What the checks find in each job."""
+        return Admission(self._database, self._checks).check(submission, context)
 
-    def submit_trials(
-        self, changes: Changes, submission: Submission, context: str, of: list[TrialOf]
+    def submit_for(
+        self,
+        changes: Changes,
+        submission: Submission,
+        context: str,
+        marks: Sequence[Mapping[str, Any]],
     ) -> list[Job]:
-        """In the caller's transaction, store as many as the limits on the queue let in."""
+        """In the caller's transaction, store as many as the limits on the queue let in.
+
+        `marks` say which trial or step each job is for.
+        """
         if log.stream_version(self._database, POLICY_STREAM) != self._admission.policy_version:
             self._admission = Admission(self._database, self._checks)
         checked = [
-            replace(each, submitted=replace(each.submitted, trial=trial))
-            for each, trial in zip(self._admission.check(submission, context), of, strict=True)
+            replace(each, submitted=replace(each.submitted, **mark))
+            for each, mark in zip(self._admission.check(submission, context), marks, strict=True)
         ]
         while len(checked) > 1 and self._admission.limits_queue:
             with suppress(Refused):

@@ -17,7 +17,7 @@ from jobledger.engine.changes import Changes, decide
 from jobledger.engine.intake import Intake
 from jobledger.engine.messages import CHUNK, HEARTBEAT, Membership, Sync, Synced
 from jobledger.engine.scheduling import claims
-from jobledger.projections import dependencies, experiments, queue, settings
+from jobledger.projections import dependencies, experiments, pipelines, queue, settings
 from jobledger.store import leases, log
 from jobledger.store.database import Conflict, Database
 
@@ -55,7 +55,7 @@ class Shift:
     """One worker's syncs, and what is worth remembering between them."""
 
     def __init__(
-        self, database: Database, worker: str, drive: Callable[[Sequence[int]], bool]
+        self, database: Database, worker: str, drive: Callable[[Sequence[int], Sequence[int]], bool]
     ) -> None:
         self._database, self._drive = database, drive
         self._worker = worker
@@ -91,13 +91,19 @@ class Shift:
         if request.unknown:
             asked = [held[id] for id in request.unknown[:CHUNK] if id in held]
             answer.adopted = claims.orders(self._database, asked, self._context)
-        if (stirred := self._own_experiments(changes.stirred)) and self._drive(stirred):
+        if (changes.stirred or changes.stirred_runs) and self._move_on(changes):
             answer.due_at, answer.pending = changes.now, True
         answer.now = self._database.now()
         return answer
 
-    def _own_experiments(self, numbers: set[int]) -> list[int]:
-        return sorted(numbers if self.joined.only is None else numbers & {self.joined.experiment})
+    def _move_on(self, changes: Changes) -> bool:
+        """Supply experiments and pipelines with jobs. True if there is more to do at once."""
+        joined, searches, runs = self.joined, changes.stirred, changes.stirred_runs
+        if joined.only is not None:
+            runs &= {joined.pipeline}
+            of_steps = experiments.of_pipeline(self._database, searches, joined.pipeline)
+            searches &= {joined.experiment, *of_steps}
+        return self._drive(sorted(searches), sorted(runs))
 
     def _remember(self, held: dict[str, Job], changed: Iterable[tuple[str, Job]]) -> None:
         for id, job in changed:
@@ -140,6 +146,7 @@ class Shift:
             if self.joined.hands_over and renewal is not None:
                 has_adopted = rescue.adopt(changes, self._worker, self.joined, self._policy)
             changes.stirred.update(experiments.running(database))
+            changes.stirred_runs.update(pipelines.restless(database))
             self._next_upkeep = now + int(HEARTBEAT * SECOND)
         if consequences.settle(changes) or more:
             answer.due_at = self._next_upkeep = now
@@ -177,4 +184,8 @@ class Shift:
             for lease in leases.everyone(database)
         ):
             return True
-        return is_metered or dependencies.any_exist(database) or bool(experiments.running(database))
+        return (
+            is_metered
+            or dependencies.any_exist(database)
+            or bool(experiments.running(database) or pipelines.running(database))
+        )

@@ -1,6 +1,6 @@
 """The `experiments` and `trials` projections, written with the events that change them."""
 
-from typing import Any
+from collections.abc import Collection
 
 from jobledger.domain.errors import NotFound
 from jobledger.domain.experiment import state as experiment_state
@@ -20,7 +20,6 @@ TRIALS = Table(
     "trials", TRIAL_PREFIX, Trial, trial_state.fold, ["experiment", "number"],
     ["changed_at", "score", "state", "checkpoints"],
 )  # fmt: skip
-TABLES: tuple[Table[Any], ...] = EXPERIMENTS, TRIALS
 
 #: A rule for early stopping compares a trial with at most this many of the latest others.
 _MOST_PEERS = 1000
@@ -60,6 +59,12 @@ def running(database: Database) -> list[int]:
         b"SELECT string_agg(number::text, ' ') FROM jobledger.experiments WHERE state = 'running'"
     )
     return sorted(map(int, (database.call(query)[0] or b"").split()))
+
+
+def of_pipeline(database: Database, numbers: Collection[int], pipeline: int | None) -> list[int]:
+    """Those of the experiments that are that pipeline's steps."""
+    found = EXPERIMENTS.load(database, map(str, numbers)) if pipeline is not None else []
+    return [each.number for each in found if (each.step or "").startswith(f"{pipeline}.")]
 
 
 def open_trials(database: Database, experiment: int) -> list[Trial]:

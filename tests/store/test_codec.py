@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from msgspec import Raw
 
-from jobledger.domain import imports
+from jobledger.domain import imports, webhook
 from jobledger.domain.capacity import Resources
 from jobledger.domain.errors import Refused
 from jobledger.domain.event import Fact
@@ -25,7 +25,10 @@ from jobledger.domain.experiment.plan import Plan, Stopping, Tuning
 from jobledger.domain.job import events as job
 from jobledger.domain.job.events import Cause, File, Outcome, Problem
 from jobledger.domain.job.spec import Array, Dependency, Origin, Script, Spec
+from jobledger.domain.job.work import Placement, PropertyFile
 from jobledger.domain.ledger import Context, LedgerCreated
+from jobledger.domain.pipeline import events as pipeline
+from jobledger.domain.pipeline.definition import Branch, Retry, Step
 from jobledger.domain.policy.events import LimitSet, LimitUnset, PolicyChanged, Rule
 from jobledger.domain.registry import EVENTS, UPCASTERS
 from jobledger.domain.site import events as site
@@ -79,6 +82,11 @@ PLAN = Plan(
     Raw(b'{"lr":{"_type":"uniform","_value":[0,1]}}'), Spec(command=("fit",)), "fit",
     Tuning("tpe", 7, {"n_startup_trials": 5}), Stopping("halving", 2, 4), "maximize", "accuracy",
     0.99, 2, 100, 3600.0, Origin("nni", "config.yml"),
+)  # fmt: skip
+STEP = Step(
+    "Train", "Training", Raw(b'{"a":{"Get":"Parameters.Depth"}}'), Spec(account="grant"), None,
+    ("Split",), Branch("Good", True), (PropertyFile("r", "r.json", "report"),),
+    (Retry(("Step.THROTTLING",), 2.0, 3.0, 4, 60.0),), True, 3600.0,
 )  # fmt: skip
 SAMPLES = {
     event.TYPE: Fact(AT, event, 2 if event.TYPE.startswith("job.") else None, "command-1")
@@ -150,6 +158,39 @@ SAMPLES = {
         trial.TrialReleased(),
         TokenGranted("ann", "worker", AT, "lab", "far"),
         TokenRevoked("it leaked"),
+        webhook.WebhookAdded("https://example.org:8443", 17, ("job.failed", "site.*"), True),
+        webhook.WebhookReset(17),
+        webhook.WebhookRotated(86400.0),
+        webhook.WebhookRemoved("it was replaced"),
+        pipeline.PipelineCreated(
+            "abalone",
+            "k3x9",
+            "ann",
+            DIGEST[:20],
+            2,
+            {"Depth": 5},
+            Placement("far", {"s3://b": "/data"}, {"old": "new"}, True),
+            Origin("sagemaker", "p.json"),
+        ),
+        pipeline.PipelineStarted(),
+        pipeline.PipelineEnded("failed", "step Train: job 42 failed"),
+        pipeline.PipelineRetried("Train", "new data"),
+        pipeline.StepPlanned(STEP, (0,), (2,), {"Split": 0}, f"SB:{DIGEST}"),
+        pipeline.StepUnblocked(),
+        pipeline.StepResolved(Raw(b'{"Parameters.Depth":5}')),
+        pipeline.StepStarted("42", 3, DIGEST),
+        pipeline.StepFaulted("job 42 failed", AT),
+        pipeline.StepDecided(True),
+        pipeline.StepSucceeded(
+            Raw(b'{"JobId":"42"}'), {"r": DIGEST}, {"a": DIGEST}, {"b": DIGEST}, "1.1"
+        ),
+        pipeline.StepFailed("job 42 failed"),
+        pipeline.StepSkipped("the condition Good was false"),
+        pipeline.StepCancelled("stopped"),
+        pipeline.StepPassedOn(2),
+        pipeline.StepReset(1, True),
+        pipeline.ModelRegistered("abalone", 2, "1.4", "ann", "Approved", Raw(b'{"a":1}')),
+        pipeline.ModelReviewed("Rejected", "bob", "drifts"),
         WorkerJoined("local", "ann", "node1", 4242, CAPACITY, (42,)),
         WorkerLeft("stopped"),
         LedgerCreated("0f8fad5b-d9cb-469f-a165-70867728950e", "jobledger"),

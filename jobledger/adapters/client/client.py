@@ -10,6 +10,7 @@ from jobledger.adapters.client import context, submitting, waiting
 from jobledger.adapters.client.asking import Asking
 from jobledger.adapters.client.connection import Id
 from jobledger.adapters.client.experimenting import Experimenting
+from jobledger.adapters.client.feeding import Feeding
 from jobledger.adapters.client.filters import Filters
 from jobledger.adapters.client.granting import Granting
 from jobledger.adapters.client.importing import Importing
@@ -34,7 +35,9 @@ if TYPE_CHECKING:
     from jobledger.domain.policy.state import Policy
 
 
-class Client(Asking, Granting, Experimenting, Importing, Limiting, Proving, Siting, Supposing):
+class Client(
+    Asking, Granting, Experimenting, Feeding, Importing, Limiting, Proving, Siting, Supposing
+):
     """One connection to a ledger. Use it from one thread at a time."""
 
     def submit(self, spec: "JobSpec | Spec", *, key: str | None = None) -> JobInfo:
@@ -106,6 +109,7 @@ class Client(Asking, Granting, Experimenting, Importing, Limiting, Proving, Siti
         grace: float = 20.0,
         node: str | None = None,
         experiment: int | None = None,
+        pipeline: int | None = None,
     ) -> "Worker":
         """A worker that offers `slots` CPUs; by default, all that this machine has."""
         from jobledger.adapters.worker.worker import Worker, offer
@@ -117,7 +121,16 @@ class Client(Asking, Granting, Experimenting, Importing, Limiting, Proving, Siti
         )
         user = context.identity()[0]
         return Worker(
-            self.port.another(), self._home, user, site, capacity, numbers, grace, node, experiment
+            self.port.another(),
+            self._home,
+            user,
+            site,
+            capacity,
+            numbers,
+            grace,
+            node,
+            experiment,
+            pipeline,
         )
 
     def work(

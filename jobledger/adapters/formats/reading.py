@@ -12,6 +12,7 @@ from msgspec import Raw
 from jobledger.domain.errors import BadInput
 from jobledger.domain.experiment.plan import Plan
 from jobledger.domain.job.spec import Spec
+from jobledger.domain.pipeline.definition import Definition
 from jobledger.domain.site.description import Description
 
 MAX_FILE_BYTES = 16 << 20
@@ -56,6 +57,7 @@ class Reading(NamedTuple):
     #: Where the file holds a credential. Each is masked in `sites`, and none may be recorded.
     credentials: tuple[str, ...] = ()
     experiment: Plan | None = None
+    pipeline: Definition | None = None
     #: Of a file that holds nothing else.
     search_space: Raw | None = None
 

@@ -62,10 +62,13 @@ class Worker:
         grace: float,
         node: str | None = None,
         experiment: int | None = None,
+        pipeline: int | None = None,
     ) -> None:
         self._port, self._home = port, home
-        host, only = node or os.uname().nodename, only if experiment is None else ()
-        self._joined = WorkerJoined(site, user, host, os.getpid(), capacity, only, experiment)
+        host, only = node or os.uname().nodename, only if experiment is pipeline is None else ()
+        self._joined = WorkerJoined(
+            site, user, host, os.getpid(), capacity, only, experiment, pipeline=pipeline
+        )
         self._stopping = Stopping(grace)
         self.capacity = capacity
         #: Its name in the ledger, once it has joined.

@@ -13,6 +13,8 @@ class ExperimentStarted(Event, frozen=True):
     context: str
     #: The local input files of its trials, packed once.
     sandbox: str | None = None
+    #: The Tuning step that it is for, as `PIPELINE.NUMBER`.
+    step: str | None = None
 
 
 class ExperimentChanged(Event, frozen=True):

@@ -28,6 +28,7 @@ class Experiment(Struct, frozen=True, omit_defaults=True):
     reason: str | None = None
     #: The first trial from the search space that it has now.
     first_of_space: int = 0
+    step: str | None = None
 
     @property
     def stream(self) -> str:
@@ -41,7 +42,17 @@ def begin(number: int, fact: Fact) -> Experiment:
     event, at = fact.data, fact.occurred_at
     assert isinstance(event, events.ExperimentStarted)
     return Experiment(
-        number, 1, "running", event.plan, event.owner, event.context, at, at, 0, event.sandbox
+        number,
+        1,
+        "running",
+        event.plan,
+        event.owner,
+        event.context,
+        at,
+        at,
+        0,
+        event.sandbox,
+        step=event.step,
     )
 
 

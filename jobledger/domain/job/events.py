@@ -158,6 +158,8 @@ class Submitted(Event, frozen=True):
     key_index: int | None = None
     sighting: Sighting | None = None
     trial: TrialOf | None = None
+    #: The pipeline's step that it is for, as `PIPELINE.NUMBER`.
+    step: str | None = None
 
 
 class SanityPassed(Event, frozen=True):

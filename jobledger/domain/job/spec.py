@@ -9,6 +9,7 @@ from msgspec import Raw, Struct
 
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.ids import parse_id
+from jobledger.domain.job.work import Work
 
 MAX_ARRAY_SIZE = 1_000_000
 
@@ -240,3 +241,5 @@ class Spec(Struct, frozen=True, omit_defaults=True, gc=False):
     volumes: tuple[Volume, ...] = ()
     #: What else a manifest told its operator, such as an `elasticPolicy`, as JSON.
     operator_settings: str | None = None
+    #: Set on the job of a pipeline's step that is more than a plain job.
+    work: Work | None = None

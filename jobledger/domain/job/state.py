@@ -106,12 +106,14 @@ class Job(Struct, frozen=True, omit_defaults=True, gc=False):
     native_id: str | None = None
     #: None for a job that the ledger runs. A retracted one is kept only to hold its number.
     source: Literal["observed", "retracted"] | None = None
-    #: The shapes of one owner, group and project that ask for the same sites. See `lines_for`.
+    #: Shapes of one owner, group, project and pipeline that want the same sites. See `lines_for`.
     line: int | None = None
     #: The places whose fault its failures were.
     excused: tuple[str, ...] | None = None
     #: The trial that it runs, as `EXPERIMENT.NUMBER`.
     trial: str | None = None
+    #: The step that it is for, as `PIPELINE.NUMBER`.
+    step: str | None = None
 
     @property
     def id(self) -> str:
@@ -133,7 +135,8 @@ def begin(number: int, element: int, fact: Fact, parent: Job | None = None) -> J
     spec = event.spec
     array = spec.array
     needs, shape, line = _kind(
-        event.owner, event.group, spec.project, spec.cpus, spec.memory, spec.gpus, spec.sites,
+        event.owner, event.group, spec.project, event.step and event.step.partition(".")[0],
+        spec.cpus, spec.memory, spec.gpus, spec.sites,
         spec.banned_sites, spec.priority, spec.never_twice, array and array.throttle,
         spec.walltime, spec.retries, bool(spec.inherit_env), spec.arch, spec.os, spec.tags,
         _amounts(spec.resources) if spec.resources else (),
@@ -144,6 +147,7 @@ def begin(number: int, element: int, fact: Fact, parent: Job | None = None) -> J
         event.owner, event.group, spec.name, spec.sites[0] if len(spec.sites) == 1 else None,
         spec.account, spec.project, spec.queue, spec.labels, event.key, event.key_index,
         array.size if array else None, line=line,
+        step=event.step,
         trial=None if event.trial is None else f"{event.trial.experiment}.{event.trial.number}",
     )  # fmt: skip
 
@@ -270,10 +274,10 @@ def _amounts(resources: dict[str, int]) -> tuple[tuple[str, int], ...]:
 
 @lru_cache(maxsize=4096)
 def _kind(
-    owner: str, group: str | None, project: str | None, *fields: Any
+    owner: str, group: str | None, project: str | None, pipeline: str | None, *fields: Any
 ) -> tuple[Needs, int, int]:
     """The needs, the shape and the line."""
-    needs, who = Needs(*fields), (owner, group, project)
+    needs, who = Needs(*fields), (owner, group, project, *filter(None, [pipeline]))
     first = _first_line(needs.sites[0]) if len(needs.sites) == 1 else 0
     line = first + _hash(who, needs.sites, needs.banned_sites) % _LINES
     # The log gives a whole walltime back as a float, which is other JSON.

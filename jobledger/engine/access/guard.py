@@ -11,18 +11,21 @@ from jobledger.domain.event import PRESENT, Cut
 from jobledger.domain.experiment.state import Experiment
 from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.ids import parse_id
-from jobledger.domain.job.spec import Spec
+from jobledger.domain.job.spec import NO_KWARGS, Spec
 from jobledger.domain.job.state import ACTIVE, Job
 from jobledger.domain.ledger import Context
+from jobledger.domain.pipeline.state import Model, Run
 from jobledger.domain.site.state import Site
 from jobledger.domain.token import Token
 from jobledger.domain.trial.state import Trial
 from jobledger.domain.worker import WorkerJoined
 from jobledger.engine import messages as m
-from jobledger.engine.access import privacy, vetting
+from jobledger.engine.access import archives, privacy, vetting
 from jobledger.engine.access.port import Identity
 from jobledger.engine.access.roles import ROLES
 from jobledger.engine.experiments import messages as x
+from jobledger.engine.feeds.port import Subscription
+from jobledger.engine.pipelines import messages as p
 
 if TYPE_CHECKING:
     from jobledger.engine.engine import Engine
@@ -120,6 +123,7 @@ class Guard:
 
     def put_sandbox(self, owner: str | None, archive: IO[bytes]) -> str:
         self._own(owner or self._name, "that sandbox")
+        archives.check(archive)
         return self._engine.put_sandbox(owner or self._name, archive)
 
     def experiments_start(self, launch: x.Launch) -> Experiment:
@@ -143,6 +147,68 @@ class Guard:
         self._own_experiment(telling.experiment)
         return self._engine.experiments.tell(telling)
 
+    # Subscriptions
+
+    def feeds_subscriptions(self, of_everyone: bool = False) -> list[Subscription]:
+        if of_everyone and not self._is_operator:
+            raise Forbidden("only an operator may list everyone's subscriptions")
+        return self._engine.feeds.subscriptions(of_everyone)
+
+    def feeds_reset_subscription(
+        self, name: str, after: int | None, owner: str | None = None
+    ) -> Subscription:
+        self._own(owner or self._name, "that subscription")
+        return self._engine.feeds.reset_subscription(name, after, owner)
+
+    def feeds_drop_subscription(self, name: str, owner: str | None = None) -> None:
+        self._own(owner or self._name, "that subscription")
+        self._engine.feeds.drop_subscription(name, owner)
+
+    def pipelines_start(self, kickoff: p.Kickoff) -> Run:
+        steps = kickoff.definition.steps
+        specs = [s for step in steps for s in (step.job, step.plan and step.plan.trial) if s]
+        self._vet(specs, list(kickoff.files.values()))
+        kickoff = replace(kickoff, context=self._context(kickoff.context))
+        return self._engine.pipelines.start(kickoff)
+
+    def _pipeline_owner(self, number: int) -> str:
+        return self._engine.pipelines.get(number).created.owner
+
+    def _own_pipeline(self, number: int) -> None:
+        self._own(self._pipeline_owner(number), f"pipeline {number}")
+
+    def pipelines_stop(self, pipeline: int, reason: str | None) -> Run:
+        self._own_pipeline(pipeline)
+        return self._engine.pipelines.stop(pipeline, reason)
+
+    def pipelines_retry(self, redo: p.Redo) -> Run:
+        self._own_pipeline(redo.pipeline)
+        return self._engine.pipelines.retry(replace(redo, user=self._name))
+
+    def pipelines_review(self, review: p.Review) -> Model:
+        model = self._engine.pipelines.lineage(review.group, review.version, PRESENT).model
+        self._own(model.owner, f"version {review.version} of {review.group}")
+        return self._engine.pipelines.review(replace(review, user=self._name))
+
+    def pipelines_steps(self, pipeline: int, after: int, cut: Cut) -> list[p.Node]:
+        nodes = self._engine.pipelines.steps(pipeline, after, cut)
+        if self._is_operator or self._pipeline_owner(pipeline) == self._name:
+            return nodes
+        return list(map(privacy.node, nodes))
+
+    def _model(self, it: Model) -> Model:
+        return it if self._is_operator or it.owner == self._name else replace(it, request=NO_KWARGS)
+
+    def pipelines_models(self, cut: Cut) -> list[Model]:
+        return list(map(self._model, self._engine.pipelines.models(cut)))
+
+    def pipelines_lineage(self, group: str, version: int, cut: Cut) -> p.Lineage:
+        it = self._engine.pipelines.lineage(group, version, cut)
+        if self._is_operator or it.model.owner == self._name:
+            return it
+        sources = [p.Source(privacy.node(each.node), NO_KWARGS) for each in it.sources]
+        return p.Lineage(self._model(it.model), it.run, sources)
+
     # Working
 
     def join(self, joined: WorkerJoined) -> m.Membership:
@@ -162,6 +228,8 @@ class Guard:
             )
         if joined.experiment is not None:
             self._own_experiment(joined.experiment)
+        if joined.pipeline is not None:
+            self._own_pipeline(joined.pipeline)
         found = self._engine.jobs([str(number) for number in set(joined.only)])
         if len(found) < len(set(joined.only)):
             raise NotFound("the worker is for a job that does not exist")
@@ -181,6 +249,11 @@ class Guard:
         if not (self._is_operator or self.is_mine(worker)):
             raise Forbidden(f"{worker} joined with another token")
         self._engine.leave(worker, reason)
+
+    def backlog(self, site: str) -> m.Backlog:
+        if (own := self._token.grant.site) not in (None, site):
+            raise Forbidden(f"this token is for site {own}")
+        return self._engine.backlog(site)
 
     def sites(self) -> list[Site]:
         return [
@@ -250,7 +323,8 @@ class Guard:
         page = self._engine.audit(query, after, _bounded(limit))
         if self._is_operator:
             return page
-        return replace(page, events=privacy.events(page.events, self._name, self._engine.jobs))
+        seen = privacy.events(page.events, self._name, self._engine.jobs, self._pipeline_owner)
+        return replace(page, events=seen)
 
     def why(self, id: str, cut: Cut) -> m.Explanation:
         found = self._engine.why(parse_id(id), cut)

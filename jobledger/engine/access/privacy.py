@@ -10,10 +10,19 @@ from jobledger.domain.experiment.events import ExperimentStarted
 from jobledger.domain.experiment.plan import Plan
 from jobledger.domain.job.events import NO_RESULT, Outcome, SandboxAssigned, Submitted
 from jobledger.domain.job.ids import STREAM_PREFIX
-from jobledger.domain.job.spec import Spec
+from jobledger.domain.job.spec import NO_KWARGS, Spec
 from jobledger.domain.job.state import Job
+from jobledger.domain.job.work import Work
 from jobledger.domain.ledger import Context
+from jobledger.domain.pipeline.events import (
+    STEP_PREFIX,
+    ModelRegistered,
+    StepPlanned,
+    StepResolved,
+    StepSucceeded,
+)
 from jobledger.engine.messages import Detail
+from jobledger.engine.pipelines.messages import Node
 
 HIDDEN = "(hidden)"
 
@@ -32,6 +41,7 @@ def spec(it: Spec) -> Spec:
         input_sandbox=tuple(HIDDEN if name[:3] == "SB:" else name for name in it.input_sandbox),
         roles=tuple(replace(role, env=_hidden(role.env), template=None) for role in it.roles),
         operator_settings=None,
+        work=it.work and Work(it.work.type),
     )
 
 
@@ -53,6 +63,12 @@ def job(it: Job, reader: str) -> Job:
     return it if it.sandboxes is None or it.owner == reader else replace(it, sandboxes=None)
 
 
+def node(it: Node) -> Node:
+    """A step's properties hold its environment and its result."""
+    result = it.stage.result
+    return Node(replace(it.stage, result=result and StepSucceeded(cached=result.cached)), it.needs)
+
+
 def detail(it: Detail, reader: str) -> Detail:
     if it.job.owner == reader:
         return it
@@ -62,17 +78,29 @@ def detail(it: Detail, reader: str) -> Detail:
 
 
 def events(
-    found: Sequence[Recorded], reader: str, load: Callable[[list[str]], list[Job]]
+    found: Sequence[Recorded],
+    reader: str,
+    load: Callable[[list[str]], list[Job]],
+    owner_of: Callable[[int], str] | None = None,
 ) -> list[Recorded]:
-    """`load` gives jobs by id, for the events that do not name their owner."""
+    """`load` gives jobs and `owner_of` a pipeline's owner, for events that do not name theirs."""
     unsure = {e.stream[len(STREAM_PREFIX) :] for e in found if _is_about_files(e.fact.data)}
     own = {STREAM_PREFIX + each.id for each in load(list(unsure)) if each.owner == reader}
+    steps = {
+        e.stream: e.stream[len(STEP_PREFIX) :].partition(".")[0]
+        for e in found
+        if e.stream.startswith(STEP_PREFIX)
+    }
+    runs = {run for run in set(steps.values()) if owner_of and owner_of(int(run)) == reader}
+    own |= {stream for stream, run in steps.items() if run in runs}
     return [event if event.stream in own else _event(event, reader) for event in found]
 
 
 def _is_about_files(data: Any) -> bool:
     left = getattr(data, "outcome", None)
-    return type(data) is SandboxAssigned or bool(left and (left.files or left.result != NO_RESULT))
+    if isinstance(left, Outcome):
+        return bool(left.files or left.result != NO_RESULT)
+    return type(data) is SandboxAssigned
 
 
 def _event(event: Recorded, reader: str) -> Recorded:
@@ -82,6 +110,15 @@ def _event(event: Recorded, reader: str) -> Recorded:
             data = replace(data, spec=spec(its))
         case ExperimentStarted() if data.owner != reader:
             data = replace(data, plan=plan(data.plan), sandbox=None)
+        case StepPlanned(step=step):
+            hidden = {"job": step.job and spec(step.job), "plan": step.plan and plan(step.plan)}
+            data = replace(data, step=replace(step, arguments=NO_KWARGS, **hidden), sandbox=None)
+        case StepResolved():
+            data = StepResolved()
+        case StepSucceeded(cached=cached):
+            data = StepSucceeded(cached=cached)
+        case ModelRegistered() if data.owner != reader:
+            data = replace(data, request=NO_KWARGS)
         case Context() if data.user != reader:
             data = context(data)
         case SandboxAssigned():

@@ -18,15 +18,21 @@ def _within(what: str, numbers: Iterable[float | None], bound: int) -> None:
         raise BadInput(f"{what} must be at most {bound:,}")
 
 
-def spec(it: Spec) -> None:
+def amounts(it: Spec) -> None:
     if not (-_COUNT <= it.cpus <= _COUNT and -_COUNT <= it.gpus <= _COUNT):
         raise BadInput(f"cpus and gpus must be at most {_COUNT:,}")
     if it.priority or it.retries or it.resources:
-        amounts = (it.priority, it.retries, *(it.resources or {}).values())
-        _within("a priority, retries and resources", amounts, _COUNT)
+        counts = (it.priority, it.retries, *(it.resources or {}).values())
+        _within("a priority, retries and resources", counts, _COUNT)
     if it.memory or it.walltime or it.start_after:
         _within("memory", [it.memory], _SIZE)
         _within("a walltime or a time", [it.walltime, it.start_after], _TIME)
+
+
+def spec(it: Spec) -> None:
+    amounts(it)
+    if it.work is not None:
+        raise BadInput("only a pipeline gives a job a step's work")
     if it.args is not NO_ARGS and memoryview(it.args)[0] != ord("["):
         raise BadInput("a function's args must be a list")
     if it.kwargs is not NO_KWARGS and memoryview(it.kwargs)[0] != ord("{"):
@@ -49,6 +55,7 @@ def worker(joined: WorkerJoined) -> None:
     has = joined.capacity
     _within("a worker's CPUs, GPUs and process id", [has.cpus, has.gpus, joined.pid], _COUNT)
     _within("a worker's memory and job numbers", [has.memory, *(joined.only or ())], _SIZE)
+    _within("the time at which a pilot leaves", [joined.leaves_at], _TIME)
 
 
 def sync(it: Sync) -> None:

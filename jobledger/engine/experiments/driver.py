@@ -203,7 +203,8 @@ class Driver:
             dict.fromkeys(range(len(of)), LocalFiles(experiment.sandbox)),
             environments.get(database, [key]).get(key, {}),
         )
-        jobs = self._submitter.submit_trials(changes, submission, experiment.context, of)
+        marks = [{"trial": each, "step": experiment.step} for each in of]
+        jobs = self._submitter.submit_for(changes, submission, experiment.context, marks)
         if failed := [job for job in jobs if job.state is FAILED]:
             changes.ended |= {job.id: job for job in failed}
             reason = f"job {failed[0].id} failed its sanity checks: {failed[0].message}"

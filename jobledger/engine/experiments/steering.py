@@ -10,6 +10,7 @@ from jobledger.domain.errors import Refused
 from jobledger.domain.event import Fact
 from jobledger.domain.experiment import decisions
 from jobledger.domain.experiment.events import ExperimentStarted
+from jobledger.domain.experiment.plan import Plan
 from jobledger.domain.experiment.state import Experiment, begin
 from jobledger.domain.job.state import CANCELLED, FAILED
 from jobledger.domain.ledger import inherited
@@ -28,37 +29,45 @@ from jobledger.store import environments, sandboxes
 from jobledger.store.database import Database
 
 
-def start(database: Database, submitter: Submitter, launch: Launch) -> Experiment:
-    plan, owner = decisions.check(launch.plan), launch.context.user
-    if plan.tuner.seed is None:
+def checked(plan: Plan) -> Plan:
+    """With a seed, if it had none."""
+    if decisions.check(plan).tuner.seed is None:
         plan = replace(plan, tuner=replace(plan.tuner, seed=int.from_bytes(os.urandom(4)) >> 1))
     tuners.check(plan)
+    return plan
+
+
+def start(database: Database, submitter: Submitter, launch: Launch) -> Experiment:
+    plan, owner = checked(launch.plan), launch.context.user
     context = submitter.record_context(launch.context)
     event = ExperimentStarted(plan, owner, context, launch.files.sandbox)
     if plan.trial is not None:
         sample = job_of(begin(0, Fact(0, event)), 0, Raw(b"{}"))
-        checked = submitter.vet(Submission([sample], launch.context, {0: launch.files}), context)
-        if checked.problems:
-            problems = "; ".join(problem.message for problem in checked.problems)
+        [found] = submitter.vet(Submission([sample], launch.context, {0: launch.files}), context)
+        if found.problems:
+            problems = "; ".join(problem.message for problem in found.problems)
             raise Refused(f"the experiment's trials would fail their sanity checks: {problems}")
-        owner = str(checked.submitted.owner)
+        owner = str(found.submitted.owner)
         # A script's text is a blob by now, and stays out of the log.
-        script = entry.spec_of(checked.submitted).script
+        script = entry.spec_of(found.submitted).script
         event = replace(
             event, owner=owner, plan=replace(plan, trial=replace(plan.trial, script=script))
         )
 
-    def use_case(changes: Changes) -> Experiment:
-        fact = Fact(changes.now, event)
-        experiment = begin(experiments.last_number(database) + 1, fact)
-        changes.record_other(experiment.stream, 0, [fact])
-        changes.keep(EXPERIMENTS, experiment.stream, experiment)
-        if event.sandbox:
-            sandboxes.mark_assigned(database, {(owner, event.sandbox)})
-        _keep_environment(database, experiment, launch.environment)
-        return experiment
+    return decide(
+        database, command_id("experiment"), lambda c: begin_in(c, event, launch.environment)
+    )
 
-    return decide(database, command_id("experiment"), use_case)
+
+def begin_in(changes: Changes, event: ExperimentStarted, environment: dict[str, str]) -> Experiment:
+    database, fact = changes.database, Fact(changes.now, event)
+    experiment = begin(experiments.last_number(database) + 1, fact)
+    changes.record_other(experiment.stream, 0, [fact])
+    changes.keep(EXPERIMENTS, experiment.stream, experiment)
+    if event.sandbox:
+        sandboxes.mark_assigned(database, {(event.owner, event.sandbox)})
+    _keep_environment(database, experiment, environment)
+    return experiment
 
 
 def _keep_environment(database: Database, experiment: Experiment, given: dict[str, str]) -> None:
@@ -79,7 +88,7 @@ def steer(database: Database, asked: Steering) -> None:
         )
         experiment = trials.record_experiment(changes, experiment, facts)
         if asked.action == "stop":
-            _stop(changes, experiment, asked.reason)
+            stop(changes, experiment, asked.reason)
         elif asked.action == "resume":
             _resume(changes, experiment, progress, asked)
         consequences.settle(changes)
@@ -87,7 +96,7 @@ def steer(database: Database, asked: Steering) -> None:
     decide(database, command_id("experiment"), use_case)
 
 
-def _stop(changes: Changes, experiment: Experiment, reason: str | None) -> None:
+def stop(changes: Changes, experiment: Experiment, reason: str | None) -> None:
     trials.record_experiment(changes, experiment, decisions.stop(experiment, reason, changes.now))
     why = f"experiment {experiment.number} was stopped" + (f": {reason}" if reason else "")
     open_trials = experiments.open_trials(changes.database, experiment.number)

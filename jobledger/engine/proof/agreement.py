@@ -16,7 +16,7 @@ from jobledger.engine import replay
 from jobledger.engine.past import mending
 from jobledger.engine.proof.messages import MOST_FINDINGS, Finding
 from jobledger.engine.proof.streams import UNFOLDABLE, Streams
-from jobledger.projections import consumption, dispatches, experiments
+from jobledger.projections import catalogue, consumption, dispatches
 from jobledger.store import log, snapshot, verbatim
 from jobledger.store.database import Database
 
@@ -110,7 +110,7 @@ def _compare(frozen: Database, streams: Streams) -> list[str]:
 
 def _wrong_documents(frozen: Database) -> list[str]:
     names = []
-    for table in experiments.TABLES:
+    for table in catalogue.TABLES:
         names += table.strays(frozen, remove=False)
         try:
             names += [n for states in table.folded(frozen) for n in table.differing(frozen, states)]

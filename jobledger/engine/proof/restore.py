@@ -11,7 +11,13 @@ from jobledger.engine.proof import tables
 from jobledger.engine.proof.hashing import block_of
 from jobledger.engine.proof.inspection import Events, Inspection
 from jobledger.engine.proof.streams import Streams
-from jobledger.projections import consumption, dependencies, dispatches, experiments, jobs
+from jobledger.projections import (
+    catalogue,
+    consumption,
+    dependencies,
+    dispatches,
+    jobs,
+)
 from jobledger.store import hashes, leases, log, snapshot
 from jobledger.store.database import Database
 
@@ -63,7 +69,7 @@ def _project(database: Database) -> None:
     _refuse([finding for finding in streams.findings if finding.check != "files"])
     for rows in dispatches.wrong(database):
         dispatches.save(database, rows)
-    for table in experiments.TABLES:
+    for table in catalogue.TABLES:
         for states in table.folded(database):
             table.save(database, states.values())
 

@@ -54,13 +54,14 @@ class Claimer:
             if not black_holes.may_probe(under, present.held_at(site.name, under.node), now):
                 return Claim([])
             room, most = Room(room.free), 1
-        only = joined.only
+        only = joined.only if joined.pipeline is None else None
         if joined.experiment is not None:
             trials = experiments.open_trials(self._database, joined.experiment)
             only = tuple(int(trial.job) for trial in trials if trial.job)
         scene = SiteScene(present, site, only)
         if only is None:
             heads = self._heads.read(scene, Ranking(self.policy, scene.standing, now))
+            heads = heads if joined.only is None else list(filter(joined.is_for, heads))
         else:
             heads = sorted(queue.heads_among(self._database, only), key=arrival)
         due_at = None

@@ -1,0 +1,67 @@
+"""What a pipeline's step asks of a worker beyond a plain job, and what the worker answers."""
+
+from typing import Literal
+
+from msgspec import Raw, Struct
+
+_NOTHING = Raw(b"{}")
+
+
+class PropertyFile(Struct, frozen=True, omit_defaults=True):
+    """A JSON file that a step writes, for later steps to read with `Std:JsonGet`."""
+
+    name: str
+    path: str
+    #: The Processing output that it is in. A plain job's is in its own directory.
+    output: str | None = None
+
+    @property
+    def file_name(self) -> str:
+        """Its name among the job's output files."""
+        return f"{self.output}/{self.path}" if self.output else self.path
+
+
+class Placement(Struct, frozen=True, omit_defaults=True):
+    """How a run redirects its definition."""
+
+    site: str | None = None
+    #: Directories by S3 prefix, and new images by old.
+    maps: dict[str, str] = {}
+    images: dict[str, str] = {}
+    #: Use the host's programs in place of every image.
+    on_host: bool = False
+
+
+class Candidate(Struct, frozen=True, omit_defaults=True):
+    """An earlier step with the same arguments. It is a hit if these contents still stand."""
+
+    step: str
+    #: SHA-256 by path or URI.
+    inputs: dict[str, str] = {}
+    outputs: dict[str, str] = {}
+
+
+class Work(Struct, frozen=True, omit_defaults=True):
+    type: Literal["Job", "Processing", "Training", "Transform", "Model", "RegisterModel"]
+    #: SageMaker's request for it, with every reference resolved.
+    request: Raw = _NOTHING
+    placement: Placement = Placement()
+    property_files: tuple[PropertyFile, ...] = ()
+    #: For a Transform: the request that made its model.
+    model: Raw = _NOTHING
+    #: For a plain job: the paths that it reads and writes.
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    candidates: tuple[Candidate, ...] = ()
+
+
+class Done(Struct, frozen=True, omit_defaults=True):
+    """The result of a job that has `Work`."""
+
+    #: What `Steps.NAME.…` refers to: SageMaker's Describe response, or a function's `Result`.
+    properties: Raw = _NOTHING
+    #: SHA-256 by path or URI: of what it read, before it ran, and of what it wrote.
+    inputs: dict[str, str] = {}
+    outputs: dict[str, str] = {}
+    #: The candidate that made running it needless.
+    cached: str | None = None

@@ -1,0 +1,1 @@
+"""The Pipeline aggregate: a run of steps that refer to each other."""

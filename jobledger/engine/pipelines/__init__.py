@@ -1,0 +1,1 @@
+"""Pipelines, their steps, and the models that they register."""

@@ -1,0 +1,60 @@
+"""Registering models, and approving them."""
+
+from typing import Any, get_args
+
+from msgspec import Raw, json
+
+from jobledger.domain.errors import BadInput, NotFound
+from jobledger.domain.event import Fact
+from jobledger.domain.pipeline.events import Approval, ModelRegistered, ModelReviewed
+from jobledger.domain.pipeline.state import Model, Run, Stage, begin_model, evolve_model
+from jobledger.engine.changes import Changes, command_id, decide
+from jobledger.engine.pipelines.messages import Review
+from jobledger.projections import pipelines
+from jobledger.projections.pipelines import MODELS
+from jobledger.store.database import Database
+
+
+def group_and_approval(request: dict[str, Any]) -> tuple[str, Approval]:
+    group = request.get("ModelPackageGroupName") or request.get("ModelPackageName")
+    approval = request.get("ModelApprovalStatus", "PendingManualApproval")
+    if not (isinstance(group, str) and group.isprintable() and len(group) <= 200):
+        raise BadInput("it needs a ModelPackageGroupName, of up to 200 characters")
+    if approval not in get_args(Approval):
+        raise BadInput(f"{approval!r} is no approval: use {', '.join(get_args(Approval))}")
+    return group, approval
+
+
+def register(changes: Changes, run: Run, stage: Stage, request: dict[str, Any]) -> Model:
+    database, (group, approval) = changes.database, group_and_approval(request)
+    changes.save_rows()
+    version = max((each.edition for each in pipelines.editions(database, group)), default=0) + 1
+    said = Raw(json.encode(request))
+    fact = Fact(
+        changes.now, ModelRegistered(group, version, stage.id, run.created.owner, approval, said)
+    )
+    model = begin_model(pipelines.last_number(database, MODELS.name) + 1, fact)
+    changes.record_other(model.stream, 0, [fact], f"{stage.stream}@{stage.version}", wake=False)
+    changes.keep(MODELS, model.stream, model)
+    return model
+
+
+def find(database: Database, group: str, version: int) -> Model:
+    for model in pipelines.editions(database, group):
+        if model.edition == version:
+            return model
+    raise NotFound(f"there is no version {version} of {group!r}: see `jobledger model list`")
+
+
+def review(database: Database, asked: Review) -> Model:
+    def use_case(changes: Changes) -> Model:
+        model = find(database, asked.group, asked.version)
+        if model.approval == asked.approval:
+            return model
+        fact = Fact(changes.now, ModelReviewed(asked.approval, asked.user, asked.reason))
+        changes.record_other(model.stream, model.version, [fact], wake=False)
+        changes.keep(MODELS, model.stream, model := evolve_model(model, fact))
+        return model
+
+    find(database, asked.group, asked.version)
+    return decide(database, command_id("model"), use_case)
