@@ -10,6 +10,7 @@ from jobledger.domain.errors import BadInput
 from jobledger.domain.quantities import parse_duration
 from jobledger.domain.resources.value import parse_count
 from jobledger.domain.site.description import Description
+from jobledger.domain.site.events import Dialect
 
 #: Options that start with this are read by whatever keeps the site's pilots.
 PILOT_PREFIX = "pilot"
@@ -26,6 +27,10 @@ class Settings(Struct, frozen=True):
     scratch: str | None = None
     #: A Python on the nodes that has Jobledger.
     python: str | None = None
+    #: PBS only. None asks `qstat` which it is.
+    dialect: Dialect | None = None
+    #: PBS only: a server other than the login node's default.
+    server: str | None = None
 
     queue: str | None = None
     account: str | None = None
@@ -76,6 +81,8 @@ _PARSERS: dict[str, options.Parser] = {
     "ssh": options.matching(r"\w[\w.@:/-]*", "write HOST or USER@HOST, as you would for ssh"),
     "ssh_config": _ABSOLUTE,
     "bin": _ABSOLUTE,
+    "dialect": options.matching("pbspro|torque", "write pbspro (for OpenPBS too) or torque"),
+    "server": options.matching(r"\w[\w.:-]*", "give the PBS server's host name"),
     "directives": _directives,
     "array_size": lambda text: parse_count(text, "the size"),
     "submit_rate": lambda text: parse_count(text, "the rate", 1),

@@ -29,13 +29,13 @@ JSON_KEY = re.compile(r'"\d+(?:\[\d*\])?(?:\.[^"\s]*)?"\s*:\s*\{')
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _TIME = re.compile(r"\w{3} (\w{3}) +(\d\d?) (\d\d):(\d\d):(\d\d) (\d{4})")
 #: A job that is exiting or suspended still has its nodes. One that moved waits elsewhere.
-_STANDINGS: dict[str, Standing] = {
+STANDINGS: dict[str, Standing] = {
     "Q": "queued", "W": "queued", "T": "queued", "M": "queued", "H": "held",
     "R": "running", "E": "running", "S": "running", "U": "running", "B": "running",
 }  # fmt: skip
-_ENDED = ("C", "F", "X")
+ENDED = ("C", "F", "X")
 #: PBS Pro's substate for a finished job that was deleted.
-_TERMINATED = "91"
+TERMINATED = "91"
 
 
 def read(listing: Iterator[Listed | Rejected], options: Options) -> Iterator[Item]:
@@ -60,12 +60,17 @@ def read(listing: Iterator[Listed | Rejected], options: Options) -> Iterator[Ite
         yield item
 
 
+def is_stand_in(job: Attributes) -> bool:
+    """Whether PBS Pro has no record of this element, and lists its array's attributes for it."""
+    return job.get("comment", "").startswith("Subjob ") and "run_count" not in job
+
+
 def _report(listed: Listed, options: Options, dialect: Dialect | None) -> Report:
     job = listed.attributes
     letter = first(job, "job_state")
-    if letter is None or (letter not in _STANDINGS and letter not in _ENDED):
+    if letter is None or (letter not in STANDINGS and letter not in ENDED):
         raise BadInput(f"its job_state is {letter[:20]!r}" if letter else "it has no job_state")
-    standing = _STANDINGS.get(letter)
+    standing = STANDINGS.get(letter)
     is_waiting = standing in ("queued", "held")
     zone = _zone(job, options.timezone)
 
@@ -101,19 +106,19 @@ def _report(listed: Listed, options: Options, dialect: Dialect | None) -> Report
         report.peak_memory = attributes.size(job.get("resources_used.mem"))
     if standing is None:
         status = first(job, "Exit_status", "exit_status")
-        report.state = _ending(job, status, dialect, bool(start or elapsed))
+        report.state = ending_of(job, status, dialect, bool(start or elapsed))
         report.status = f"Exit_status={status}" if status else report.status
     return report
 
 
-def _ending(
+def ending_of(
     job: Attributes, status: str | None, dialect: Dialect | None, has_started: bool
 ) -> Ending:
     if status is None:
         ending = exits.UNTOLD if has_started else exits.NEVER_STARTED
     else:
         ending = exits.ending(status, dialect, has_started)
-    if job.get("substate") == _TERMINATED and ending.kind == "failed":
+    if job.get("substate") == TERMINATED and ending.kind == "failed":
         return ending._replace(kind="cancelled", message="deleted")
     return ending
 
