@@ -6,11 +6,13 @@ import sys
 
 import click
 
-from jobledger.adapters.commands import data, terminal
+from jobledger.adapters.commands import data, log_lines
 from jobledger.adapters.commands.command import command, installation
 from jobledger.domain.errors import Refused
 
 _FILE = click.Path(exists=True, dir_okay=False)
+
+logger = logging.getLogger("jobledger.server")
 
 
 @command()
@@ -21,14 +23,26 @@ _FILE = click.Path(exists=True, dir_okay=False)
     "--rate", type=click.IntRange(1), default=1000, show_default=True,
     help="Requests a second for each token.",
 )  # fmt: skip
-def serve(host: str, port: int, tls: tuple[str, str] | None, rate: int, as_json: bool) -> None:
-    """Serve the HTTP API. Every request needs a token, and the first start prints one."""
+@log_lines.log_options(default="auto")
+def serve(
+    host: str,
+    port: int,
+    tls: tuple[str, str] | None,
+    rate: int,
+    log_format: str,
+    log_level: str,
+    as_json: bool,
+) -> None:
+    """Serve the HTTP API and metrics, and deliver webhooks.
+
+    Every request but a health check needs a token, and the first start prints one.
+    """
     try:
         from jobledger.adapters.http.server import app, gate, running
     except ModuleNotFoundError as error:
         raise Refused(f"serving needs {error.name}: pip install '.[server]' in a clone") from None
 
-    logging.basicConfig(format="%(asctime)s %(message)s")
+    log_lines.start(log_format, log_level)
     place = installation().direct()
     listener = running.bind(host, port)
     address, port = listener.getsockname()[:2]
@@ -40,7 +54,9 @@ def serve(host: str, port: int, tls: tuple[str, str] | None, rate: int, as_json:
 
     def on_start() -> None:
         if not (tls or ipaddress.ip_address(address).is_loopback):
-            terminal.warn("Without --tls or a proxy for it, tokens cross the network in the clear.")
+            logger.warning(
+                "Without --tls or a proxy for it, tokens cross the network in the clear."
+            )
         if as_json:
             data.print_json({"url": url, "token": token})
         else:

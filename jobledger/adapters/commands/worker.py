@@ -7,10 +7,12 @@ from typing import Any
 
 import click
 
-from jobledger.adapters.commands import data, terminal, wording
+from jobledger.adapters.commands import data, log_lines, terminal, wording
 from jobledger.adapters.commands.command import command, installation
 from jobledger.domain.errors import JobledgerError
 from jobledger.domain.quantities import parse_duration
+
+logger = logging.getLogger("jobledger.worker")
 
 
 @command()
@@ -24,25 +26,41 @@ from jobledger.domain.quantities import parse_duration
 )
 @click.option("--until-idle", is_flag=True, help="Stop when there is nothing more to do.")
 @click.option("--detach", is_flag=True, help="Go on in the background, and print the process id.")
-def worker(grace: str, until_idle: bool, detach: bool, as_json: bool, **offer: Any) -> None:
+@log_lines.log_options(default="text")
+def worker(
+    grace: str,
+    until_idle: bool,
+    detach: bool,
+    log_format: str,
+    log_level: str,
+    as_json: bool,
+    **offer: Any,
+) -> None:
     """Run jobs, and rescue those of workers that have died.
 
     On SIGTERM or Ctrl-C it claims no more, lets its jobs finish for the grace time, and then
     stops them; they are retried elsewhere. A second signal stops them at once.
     """
     seconds, place = parse_duration(grace), installation()
-    logging.basicConfig(format="%(asctime)s %(message)s")
+    logs_json = log_lines.start(log_format, log_level)
     has_joined = _fork() if detach else None
     with place.open() as ledger:
         working = ledger.worker(grace=seconds, **offer)
 
+    def tell(text: str, **fields: Any) -> None:
+        if logs_json:
+            logger.info("%s", text, extra={"worker": working.id, **fields})
+        elif logger.isEnabledFor(logging.INFO):
+            terminal.warn(text)
+
     def on_join() -> None:
         cpus, memory, gpus = working.capacity.cpus, working.capacity.memory, working.capacity.gpus
         capacity = wording.capacity(cpus, memory, gpus)
-        terminal.warn(f"{working.id} works for site {offer['site']}, with {capacity}.")
+        said = f"{working.id} works for site {offer['site']}, with {capacity}."
+        tell(said, site=offer["site"], cpus=cpus, memory_bytes=memory, gpus=gpus)
         if has_joined is not None:
             log = os.path.join(place.home, "workers", f"{working.id}.log")
-            terminal.warn(f"Its log is {log}. Stop it with: kill {os.getpid()}")
+            tell(f"Its log is {log}. Stop it with: kill {os.getpid()}", log=log, pid=os.getpid())
             if as_json:
                 data.print_json({"worker": working.id, "pid": os.getpid(), "log": log})
             else:
@@ -57,7 +75,7 @@ def worker(grace: str, until_idle: bool, detach: bool, as_json: bool, **offer: A
                 end if end == "succeeded" else f"by {end}": count
                 for end, count in working.ended.items()
             }
-            terminal.warn(f"Attempts ended: {terminal.counted(ended) or 'none'}.")
+            tell(f"Attempts ended: {terminal.counted(ended) or 'none'}.", ended=dict(working.ended))
     if as_json:
         data.print_json({"worker": working.id, "ended": dict(working.ended)})
 

@@ -17,6 +17,7 @@ from jobledger.domain.errors import Forbidden
 from jobledger.engine import operations
 from jobledger.engine.access.roles import ROLES
 from tests.adapters.importer.test_import import T, life
+from tests.adapters.sinks.conftest import Inbox
 
 TRUE = JobSpec(command=["true"])
 _CLAIMED = set()
@@ -227,3 +228,23 @@ def test_subscriptions_and_webhooks_keep_their_positions(ledger, crossing):
         assert ledger.reset_webhook("w", after=2).position == ledger.webhook("w").position == 2
         assert ledger.retry_webhook("w").url == ledger.remove_webhook("w").url == added.url
     assert ledger.webhooks() == ledger.subscriptions() == []
+
+
+@crosses(
+    """feeds.subscribe feeds.save feeds.subscriptions feeds.reset_subscription
+    feeds.drop_subscription feeds.lags feeds.add_webhook feeds.webhook feeds.webhooks
+    feeds.reset_webhook feeds.retry_webhook feeds.rotate_webhook feeds.remove_webhook"""
+)
+def test_feeds(ledger, crossing):
+    ledger.submit(TRUE)
+    assert list(ledger.subscribe("s", follow=False)) == list(ledger.audit())
+    assert ledger.reset_subscription("s", after=1) == ledger.subscriptions()[0]
+    ledger.drop_subscription("s")
+    assert ledger.subscriptions() == []
+    with Inbox() as down:
+        made = ledger.add_webhook("hook", down.url, after=1)
+        assert ledger.rotate_webhook("hook").secret != made.secret
+        assert ledger.reset_webhook("hook", after=2).position == 2
+        assert ledger.retry_webhook("hook").url == ledger.webhook("hook").url == down.url
+        assert ledger.port.feeds.lags().webhooks == {"hook": ledger.port.head() - 2}
+        assert (ledger.remove_webhook("hook").name, ledger.webhooks()) == ("hook", [])

@@ -1,0 +1,1 @@
+"""Sending events elsewhere: the webhooks that `serve` delivers."""

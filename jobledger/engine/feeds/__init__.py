@@ -1,0 +1,1 @@
+"""Whatever follows the log from a saved position: subscriptions and webhooks."""
