@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 from jobledger.adapters.client.client import Client
 from jobledger.adapters.client.context import identity
 from jobledger.domain.errors import Refused
+from jobledger.domain.ledger import is_ledger_credential
 
 if TYPE_CHECKING:
     from jobledger.domain.sanity import Check
@@ -57,6 +58,13 @@ class Installation:
     def url(self) -> str:
         return self.server.url() if self.server else str(self._db)
 
+    def access(self) -> dict[str, str]:
+        """The variables that lead another process to this ledger. They are secret."""
+        if self._remote:
+            return {"JOBLEDGER_URL": self._remote, "JOBLEDGER_TOKEN": self._token or ""}
+        libpq = {k: v for k, v in os.environ.items() if k[:2] == "PG" and is_ledger_credential(k)}
+        return libpq | {"JOBLEDGER_DB": self.url()}
+
     def url_and_password(self) -> tuple[str, str | None]:
         from jobledger.store.database import split_password
 
@@ -80,7 +88,7 @@ class Installation:
         return engine
 
     def open(self, set_up: bool = True) -> "Ledger":
-        return Ledger(self.port(set_up), self.home)
+        return Ledger(self.port(set_up), self.home, self.access)
 
     def port(self, set_up: bool = True) -> "Port":
         """Each way loads only its own libraries."""
@@ -110,7 +118,7 @@ class Ledger(Client):
         empty, for `restore`.
         """
         installation = Installation(db, home, url, token)
-        return cls(installation.port(set_up), installation.home)
+        return cls(installation.port(set_up), installation.home, installation.access)
 
 
 @cache

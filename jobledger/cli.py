@@ -36,6 +36,7 @@ COMMANDS = {
     "Replay": {
         "replay": ("replay", "Fold the log again, or rebuild the tables from it."),
         "import": ("importing", "Import the history of a PBS or Slurm cluster."),
+        "watch": ("watch", "Record every job of a Slurm or PBS cluster as it runs."),
         "checkpoint": ("proof", "Print a signed hash of the log, to keep elsewhere."),
         "verify": ("proof", "Check that the log is whole and has not been changed."),
         "export": ("transfer", "Write the whole ledger to a file."),
@@ -49,6 +50,7 @@ COMMANDS = {
         "sandbox": ("sandbox", "Store input files for jobs to share."),
         "serve": ("serve", "Serve the HTTP API."),
         "token": ("token", "Grant and revoke access over HTTP."),
+        "webhook": ("webhook", "Send events to other services."),
         "db": ("db", "See, stop or connect to the database."),
         "schema": ("inspect", "Print the JSON Schema of native job files."),
         "completion": ("completion", "Print a script for shell completion."),

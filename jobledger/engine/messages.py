@@ -178,6 +178,18 @@ class Presence(Struct, frozen=True):
     alive: bool
 
 
+class Backlog(Struct, frozen=True):
+    """What a site's worker needs to know to keep pilots."""
+
+    site: Site
+    #: How many new pilots the waiting jobs would fill, up to the most that the site may have.
+    wanted: int
+    #: The scheduler's ids of the pilots that are at work.
+    pilots: list[str]
+    #: Some of them hold jobs.
+    is_busy: bool
+
+
 class Summary(Struct, frozen=True):
     job: Job
     #: For an array's parent: its elements, by state.

@@ -1,7 +1,7 @@
 """The Python API. `docs/python.md` shows it in use."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Unpack
 
 from msgspec import json
@@ -30,6 +30,7 @@ from jobledger.domain.quantities import parse_size
 from jobledger.engine import messages as m
 
 if TYPE_CHECKING:
+    from jobledger.adapters.checking.finding import Finding
     from jobledger.adapters.client.jobspec import JobSpec
     from jobledger.adapters.worker.worker import Worker
     from jobledger.domain.policy.state import Policy
@@ -110,12 +111,23 @@ class Client(
         node: str | None = None,
         experiment: int | None = None,
         pipeline: int | None = None,
+        pilot: float | None = None,
+        idle: float = 60.0,
     ) -> "Worker":
-        """A worker that offers `slots` CPUs; by default, all that this machine has."""
+        """A worker that offers `slots` CPUs; by default, all that this machine has.
+
+        With `pilot`, it is inside a scheduler's job that has that many seconds, and runs the
+        site's jobs here until then, or until it has been `idle` for so long.
+        """
+        from jobledger.adapters.worker.pilot import allocation, tenure
         from jobledger.adapters.worker.worker import Worker, offer
 
         found = next((each for each in self.port.sites() if each.name == site), None)
-        capacity = offer(slots, None if memory is None else parse_size(memory), gpus, found)
+        size = None if memory is None else parse_size(memory)
+        if pilot is not None:
+            given_cpus, given_size = allocation()
+            slots, size, found = slots or given_cpus, size or given_size, None
+        capacity = offer(slots, size, gpus, found)
         numbers = (
             None if only is None else tuple(int(parse_id(id).partition("[")[0]) for id in only)
         )
@@ -131,6 +143,8 @@ class Client(
             node,
             experiment,
             pipeline,
+            access=self._access,
+            tenure=None if pilot is None else tenure(pilot, idle),
         )
 
     def work(
@@ -138,6 +152,23 @@ class Client(
     ) -> None:
         """Run jobs here, until stopped or until there is nothing more to do."""
         self.worker(site=site, slots=slots).run(until_idle)
+
+    def check_site(
+        self,
+        name: str,
+        *,
+        timeout: float = 300,
+        on_finding: "Callable[[Finding], None] | None" = None,
+    ) -> "list[Finding]":
+        """Try a site with a tiny job. Each step is `ok`, a `warning`, a `fault` or `skipped`."""
+        from jobledger.adapters.checking.check import check
+
+        found = []
+        for finding in check(self, self.site(name), self._access, timeout):
+            found.append(finding)
+            if on_finding is not None:
+                on_finding(finding)
+        return found
 
     def wait(self, *ids: Id, timeout: float | None = None) -> list[JobInfo]:
         """The jobs, once all have ended. Raises `TimeoutError` after `timeout` seconds."""

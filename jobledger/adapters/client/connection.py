@@ -1,6 +1,7 @@
 """What every part of the Python API stands on: the port, and reading what users type."""
 
 import re
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Self, Unpack
 
 from jobledger.adapters.client.filters import Filters, job_filter
@@ -32,9 +33,12 @@ def trial_numbers(id: Id) -> tuple[int, int] | None:
 
 
 class Connection:
-    def __init__(self, port: "Port", home: str) -> None:
+    def __init__(
+        self, port: "Port", home: str, access: Callable[[], dict[str, str]] = dict
+    ) -> None:
+        """`access` gives the variables with which another process would reach this ledger."""
         self.port = port
-        self._home = home
+        self._home, self._access = home, access
 
     def __enter__(self) -> Self:
         return self

@@ -1,14 +1,18 @@
 """The part of the Python API that imports other schedulers' history."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from jobledger.adapters.client.connection import Connection
 from jobledger.domain.errors import BadInput, NotFound
+from jobledger.domain.quantities import parse_duration
 
 if TYPE_CHECKING:
+    import threading
+
     from jobledger.adapters.importer.importer import ImportResult
+    from jobledger.adapters.watching.watcher import Poll
     from jobledger.domain.site.events import Dialect
     from jobledger.engine.imports.port import Import
 
@@ -33,6 +37,35 @@ class Importing(Connection):
 
         importer = Importer(self.port, site, timezone, columns, dialect, on_problem, on_progress)
         return importer.run([os.fspath(path) for path in paths])
+
+    def watch_site(
+        self,
+        site: str,
+        *,
+        once: bool = False,
+        interval: str | float = 30,
+        scheduler: str | None = None,
+        options: Mapping[str, str] | None = None,
+        stop: "threading.Event | None" = None,
+        on_poll: "Callable[[Poll], None] | None" = None,
+        on_problem: Callable[[str], None] | None = None,
+    ) -> "Poll":
+        """Record every job and node of a Slurm or PBS cluster: once, or until `stop` is set.
+
+        `options`, such as `ssh`, outrank the site's. It gives the last poll's counts, with the
+        events of all the polls.
+        """
+        import threading
+
+        from jobledger.adapters.watching.watcher import Watcher
+
+        seconds = parse_duration(interval) if isinstance(interval, str) else interval
+        if not 0 < seconds <= 86400:
+            raise BadInput("the interval must be above 0, and a day at most")
+        watcher = Watcher(self.port, site, scheduler, options or {}, on_problem or (lambda _: None))
+        return watcher.run(
+            None if once else seconds, stop or threading.Event(), on_poll or (lambda _: None)
+        )
 
     def imports(self) -> list["Import"]:
         """Each file whose import added something, oldest first."""

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,7 +12,11 @@ from jobledger.adapters.client.siting import Added
 from jobledger.adapters.commands import data, selection, site_view, site_wording, terminal
 from jobledger.adapters.commands.command import Group, open_ledger, options
 from jobledger.domain.errors import BadInput, NotFound
+from jobledger.domain.quantities import parse_duration
 from jobledger.domain.site.state import Site
+
+if TYPE_CHECKING:
+    from jobledger.adapters.checking.finding import Finding
 
 _FILE_ENDINGS = (".yml", ".yaml", ".json", ".xml")
 
@@ -167,6 +171,29 @@ def _show(info: site_view.SiteInfo, as_json: bool) -> None:
     sys.stdout.flush()
     if not as_json:
         site_view.warn_if_not_installed(info)
+
+
+@site.command()
+@click.argument("name")
+@click.option("--timeout", default="5m", show_default=True, help="How long its jobs may take.")
+def check(name: str, timeout: str, as_json: bool) -> None:
+    """Try a site with a tiny job, and say what is wrong and how to mend it.
+
+    Run it where the site's worker runs, as the same user. The exit status is 1 on a fault.
+    """
+
+    def say(finding: "Finding") -> None:
+        if as_json:
+            data.print_json(finding)
+        else:
+            terminal.say(f"{finding.result:9}{finding.step:11}{finding.message}")
+            if finding.remedy:
+                terminal.say(f"{'':20}To mend it: {finding.remedy}")
+        sys.stdout.flush()
+
+    seconds = parse_duration(timeout)
+    found = open_ledger().check_site(name, timeout=seconds, on_finding=say)
+    sys.exit(int(any(each.result == "fault" for each in found)))
 
 
 @site.command()

@@ -26,11 +26,23 @@ logger = logging.getLogger("jobledger.worker")
 )
 @click.option("--until-idle", is_flag=True, help="Stop when there is nothing more to do.")
 @click.option("--detach", is_flag=True, help="Go on in the background, and print the process id.")
+@click.option(
+    "--pilot",
+    metavar="WALLTIME",
+    help="Inside a scheduler's job with this much time: run the site's jobs on this node.",
+)
+@click.option("--idle", metavar="DURATION", help="When an idle pilot leaves. Default: 60s.")
+@click.option(
+    "--read-access", is_flag=True, help="Read JOBLEDGER_DB or the like from stdin, as JSON."
+)
 @log_lines.log_options(default="text")
 def worker(
     grace: str,
     until_idle: bool,
     detach: bool,
+    pilot: str | None,
+    idle: str | None,
+    read_access: bool,
     log_format: str,
     log_level: str,
     as_json: bool,
@@ -41,6 +53,14 @@ def worker(
     On SIGTERM or Ctrl-C it claims no more, lets its jobs finish for the grace time, and then
     stops them; they are retried elsewhere. A second signal stops them at once.
     """
+    if idle and not pilot:
+        raise click.UsageError("--idle is for a --pilot: another worker takes --until-idle")
+    if pilot:
+        offer |= {"pilot": parse_duration(pilot), "idle": parse_duration(idle or "60s")}
+    if read_access:
+        from jobledger.adapters.worker import access
+
+        access.adopt(sys.stdin.buffer.read())
     seconds, place = parse_duration(grace), installation()
     logs_json = log_lines.start(log_format, log_level)
     has_joined = _fork() if detach else None

@@ -3,6 +3,9 @@
 import logging
 import time
 from collections import Counter
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from jobledger.adapters.executors.contract import Adopting, AttemptId, Executor, Observations
 from jobledger.adapters.worker.stopping import Stopping
@@ -12,6 +15,9 @@ from jobledger.domain.job.reports import End, Report, Return, Start
 from jobledger.domain.quantities import SECOND
 from jobledger.engine.messages import HEARTBEAT, Membership, Order, Sync, Synced
 from jobledger.engine.port import Port, Watch
+
+if TYPE_CHECKING:
+    from jobledger.adapters.worker.keeper import Keeper
 
 #: Reports wait no longer than this for others to go with.
 _REPORT_WITHIN = 0.04
@@ -44,7 +50,9 @@ class Shift:
         clock: Clock,
         stopping: Stopping,
         ended: Counter[str],
+        keeper: "Keeper | None" = None,
     ) -> None:
+        self._keeper = keeper
         self._port, self._worker, self._executor = port, member.worker, executor
         self._clock, self._stopping, self._ended = clock, stopping, ended
         self._adopting = executor if isinstance(executor, Adopting) else None
@@ -96,6 +104,7 @@ class Shift:
                     until_idle
                     and is_empty
                     and not (answer.orders or answer.pending or self._unsent or self._unknown)
+                    and not (self._keeper and self._keeper.has_work(self._port))
                 ):
                     return
                 is_nudged = False
@@ -151,6 +160,8 @@ class Shift:
         confirmed, self._unconfirmed = self._unconfirmed, []
         self._batch += 1
         room = self._executor.room() if claims and not confirmed else None
+        if room and self._keeper:
+            room = replace(room, spares_pilots=True)
         request = Sync(
             self._worker, self._batch, sent.reports, sent.contents, sent.output, sent.streamed,
             room, wants_pending=wants_pending, measurements=sent.measurements,
@@ -168,6 +179,8 @@ class Shift:
                 self._due_at, time.monotonic() + (answer.due_at - answer.now) / SECOND
             )
         self.has_expired, self._site = answer.expired, answer.site or self._site
+        if self._keeper:
+            self._keeper.site = self._site
         if self._adopting:
             self._follow(self._adopting, answer)
             return answer

@@ -16,6 +16,8 @@ class Stopping:
         #: Readable once a stop has been asked for.
         self.descriptor = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
         self.signal: int | None = None
+        #: When the first signal came, by `time.monotonic_ns`.
+        self.signalled_at: int | None = None
 
     def __del__(self) -> None:
         os.close(self.descriptor)
@@ -43,7 +45,7 @@ class Stopping:
         """Only the main thread can take signals, and one that is ignored stays so."""
 
         def handle(number: int, frame: FrameType | None) -> None:
-            self.signal = number
+            self.signal, self.signalled_at = number, self.signalled_at or time.monotonic_ns()
             self.ask()
 
         numbers = [signal.SIGTERM, signal.SIGINT, signal.SIGHUP]

@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
@@ -14,11 +15,14 @@ from jobledger.adapters.executors.contract import Executor, Workplace
 from jobledger.adapters.executors.installed import hands_over, is_installed, is_remote, load
 from jobledger.adapters.executors.local import machine
 from jobledger.adapters.worker import directory, secrets
+from jobledger.adapters.worker.access import Access
 from jobledger.adapters.worker.following import following
+from jobledger.adapters.worker.pilot import PilotExecutor, Tenure
 from jobledger.adapters.worker.shift import Clock, Shift
 from jobledger.adapters.worker.stopping import Stopping
 from jobledger.domain.capacity import Resources
 from jobledger.domain.errors import BadInput, Forbidden, Unreachable
+from jobledger.domain.quantities import SECOND
 from jobledger.domain.site.state import Site
 from jobledger.domain.worker import WorkerJoined
 from jobledger.engine.port import Port
@@ -63,8 +67,12 @@ class Worker:
         node: str | None = None,
         experiment: int | None = None,
         pipeline: int | None = None,
+        *,
+        access: Callable[[], Access] = dict,
+        tenure: Tenure | None = None,
     ) -> None:
-        self._port, self._home = port, home
+        """`access` is its way to the ledger, for its pilots. With a `tenure`, it is a pilot."""
+        self._port, self._home, self._access, self._tenure = port, home, access, tenure
         host, only = node or os.uname().nodename, only if experiment is pipeline is None else ()
         self._joined = WorkerJoined(
             site, user, host, os.getpid(), capacity, only, experiment, pipeline=pipeline
@@ -94,7 +102,10 @@ class Worker:
     def _shift(self, until_idle: bool, on_join: Callable[[], None] | None) -> bool:
         """True if it ended because the lease expired."""
         port, joined = self._port, self._joined
-        if any(s.name == joined.site and hands_over(str(s.executor)) for s in port.sites()):
+        if tenure := self._tenure:
+            leaves_at = port.now() + round((tenure.until - time.monotonic()) * SECOND)
+            joined = replace(joined, pilot=tenure.native_id, leaves_at=leaves_at)
+        elif any(s.name == joined.site and hands_over(str(s.executor)) for s in port.sites()):
             joined = replace(joined, hands_over=True)
         member = port.join(joined)
         self.id, token = member.worker, directory.token(member.ledger, member.worker)
@@ -116,11 +127,19 @@ class Worker:
                 watch = stack.enter_context(closing(port.watch(True, member.worker)))
                 if on_join is not None:
                     on_join()
-                shift = Shift(port, member, executor, clock, self._stopping, self.ended)
-                if joined.only is None and not port.is_remote:
+                keeper = None
+                if joined.hands_over and joined.only is None:
+                    from jobledger.adapters.worker.keeper import Keeper, keeping
+
+                    keeper = Keeper(port.another(), member.ledger, member.site, self._access)
+                    stack.enter_context(keeping(keeper))
+                shift = Shift(port, member, executor, clock, self._stopping, self.ended, keeper)
+                if joined.only is None and not (port.is_remote or tenure):
                     stack.enter_context(following(port.another(), lambda: shift.reports))
                 shift.work(watch, until_idle)
                 reason = "it was stopped" if self._stopping.is_asked else "it ran out of work"
+                if isinstance(executor, PilotExecutor):
+                    reason = executor.farewell or reason
                 return shift.has_expired
         finally:
             try:
@@ -130,6 +149,8 @@ class Worker:
 
     def _executor(self, workplace: Workplace) -> Executor:
         site = workplace.site
+        if self._tenure:
+            return PilotExecutor(workplace, self._tenure, self._stopping)
         if not is_installed(str(site.executor)):
             logger.warning(
                 "site %s has no %s executor here, so its jobs run on this machine",

@@ -1,7 +1,8 @@
 """Which waiting jobs a worker gets. Claims, `why` and what-if all ask this one function."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from heapq import merge
+from itertools import takewhile
 from operator import itemgetter
 from typing import Protocol
 
@@ -10,7 +11,7 @@ from msgspec.structs import astuple
 
 from jobledger.domain.capacity import Resources
 from jobledger.domain.job.state import Job
-from jobledger.domain.matching import Room, backfill, requirements
+from jobledger.domain.matching import Room, backfill, division, requirements
 from jobledger.domain.matching.backfill import Ending, Reservation
 from jobledger.domain.matching.front import Front, arrival
 from jobledger.domain.matching.meters import MOST_REMEMBERED, Meter, Meters, Used
@@ -18,6 +19,7 @@ from jobledger.domain.matching.ranking import Ranking
 from jobledger.domain.matching.shares import Standing
 from jobledger.domain.policy.state import Policy
 from jobledger.domain.quantities import SECOND
+from jobledger.domain.site import pilots
 from jobledger.domain.site.state import Site
 
 #: Where nobody knows which worker will be free first, one more keeps room each time that a job
@@ -47,7 +49,7 @@ class Plan(Struct):
     jobs: list[Job]
     #: The room that is kept on the worker, under None, and under meters, by their keys.
     reservations: dict[Hashable, Reservation]
-    #: A job was kept back by a meter, so an end elsewhere may bring work.
+    #: A meter kept a job back, or it was left to others, so an end elsewhere may bring work.
     is_metered: bool = False
 
 
@@ -59,6 +61,7 @@ class Matcher:
     ) -> None:
         self.worker, self.capacity, self.site, self.policy = worker, capacity, site, policy
         self.meters = meters
+        self._pilots = pilots.of(site.executor, site.description.options)
         #: By shape: what its jobs count against, or None if they can never run here.
         self.terms: dict[int, Sequence[Meter] | None] = {}
 
@@ -68,7 +71,8 @@ class Matcher:
         """`heads` has the first ready job of each shape, in the order of arrival.
 
         One who asks again and again can keep a `Front`, of jobs that are `able` and under no
-        exhausted meter. It must then be told the new head of each shape that was given.
+        exhausted meter. It must then be told the new head of each shape that was given. That is
+        for simulations, which have no pilots.
         """
         plan, cpus = Plan([], {}), room.free.cpus
         if self.site.state != "open":
@@ -78,10 +82,12 @@ class Matcher:
                 _Round(self, room, scene, now, most, plan).play(heads)
         elif room.ahead or any(job.needs.cpus <= cpus for job in heads):
             left = able = self.able(heads)
-            if any(self.terms[job.shape] for job in able):
-                left = self.not_exhausted(able, scene.used())
+            if is_its := division.share(room, self._pilots):
+                left = list(filter(is_its, able))
+            if any(self.terms[job.shape] for job in left):
+                left = self.not_exhausted(left, scene.used())
             plan.is_metered = len(left) < len(able)
-            _Round(self, room, scene, now, most, plan).play(Front(left))
+            _Round(self, room, scene, now, most, plan, is_its).play(Front(left))
         return plan
 
     def able(self, jobs: Iterable[Job]) -> list[Job]:
@@ -123,10 +129,21 @@ class Matcher:
 
 class _Round:
     def __init__(
-        self, matcher: Matcher, room: Room, scene: Scene, now: int, most: int, plan: Plan
+        self,
+        matcher: Matcher,
+        room: Room,
+        scene: Scene,
+        now: int,
+        most: int,
+        plan: Plan,
+        is_its: Callable[[Job], bool] | None = None,
     ) -> None:
+        self._is_its = is_its
         self._matcher, self._scene, self._now, self._most = matcher, scene, now, most
         self._free, self._ahead, self._plan = room.free, room.ahead, plan
+        self._depths = room.depths
+        #: By shape: its first job that was given room, and how many more may queue behind those.
+        self._turns: dict[int, tuple[Job, int]] = {}
         self._ranking = Ranking(matcher.policy, scene.standing, now)
         self._used: dict[Hashable, int] | None = None
         #: By shape: its backlog, and how many of those have been given.
@@ -149,6 +166,17 @@ class _Round:
             left = self._matcher.not_exhausted(sorted(over_soft, key=arrival), self._totals())
             self._plan.is_metered |= len(left) < len(over_soft)
             self._serve(Front(left))
+        if self._turns and not self._plan.reservations:
+            self._fill_turns()
+
+    def _fill_turns(self) -> None:
+        """A very short job's turn is a run of them, or many owners would get one job a round."""
+        for job, more in self._turns.values():
+            meters = self._matcher.terms[job.shape] or ()
+            jobs, given = self._backlogs[job.shape]
+            bounds = (self._room_under(meter, job) for meter in meters)
+            if count := min(more, len(jobs) - given, self._most - len(self._plan.jobs), *bounds):
+                self._give(jobs[given], count, meters, takes_room=False)
 
     def _serve(self, pending: Front) -> None:
         """Give out what can be given."""
@@ -205,28 +233,32 @@ class _Round:
         """Queueing short jobs up would keep their CPUs from a job that ranks above them."""
         if self._is_contended or job.needs.never_twice:
             return 0
-        # The worker counted on free room for this shape, which may have gone to others.
-        if self._backlogs and job.shape not in self._backlogs:
-            return 0
         return self._ahead.get(job.shape, 0)
 
     def _give(self, job: Job, count: int, meters: Sequence[Meter], takes_room: bool) -> Job | None:
         """Give the job, and those behind it up to `count`. Returns the next of its shape."""
         needs, shape, plan = job.needs, job.shape, self._plan
+        depth = 0 if needs.never_twice else self._depths.get(shape, 0)
         if shape in self._backlogs:
             jobs, given = self._backlogs[shape]
         else:
-            most = min(self._free.room_for(needs) + self._ahead.get(shape, 0), self._most)
+            most = self._free.room_for(needs) * (1 + depth) + self._ahead.get(shape, 0)
+            most = min(most, self._most)
             for meter in meters:
                 most = most if meter.is_soft else min(most, meter.room(self._totals()))
-            is_last = self._free.cpus <= needs.cpus and not self._ahead
+            is_last = self._free.cpus <= needs.cpus and not (self._ahead or depth)
             jobs, given = [job] if is_last else self._scene.backlog(job, most + 1), 0
+            if self._is_its:
+                # Jobs of one shape may ask for different queues and accounts.
+                jobs = list(takewhile(self._is_its, jobs))
         count = min(count, len(jobs) - given)
         plan.jobs += [job] if count == 1 else jobs[given : given + count]
         self._backlogs[shape] = jobs, given + count
         self._ranking.give(job, count)
         if takes_room:
             self._free = self._free.less(needs, count)
+            if depth:
+                self._turns[shape] = job, self._turns.get(shape, (job, 0))[1] + depth * count
             if kept := plan.reservations.get(None):
                 kept.give(needs, backfill.of_worker(needs), count, self._now)
         else:

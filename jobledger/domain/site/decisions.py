@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 from jobledger.domain.capacity import Resources, resource_name_problem
 from jobledger.domain.errors import BadInput, Refused
 from jobledger.domain.event import Fact
-from jobledger.domain.site import credentials, events
+from jobledger.domain.site import credentials, events, pilots
 from jobledger.domain.site.description import Description
 from jobledger.domain.site.state import EVERYONE, LOCAL, Site, SiteState
 
@@ -79,6 +79,12 @@ def check(name: str, description: Description) -> None:
             raise BadInput(f"site {name} cannot have {amount} for {key}: give 0 or more")
     for problem in filter(None, map(resource_name_problem, description.resources)):
         raise BadInput(f"site {name}: {problem}")
+    try:
+        kept = pilots.read(description.options)
+    except BadInput as error:
+        raise BadInput(f"site {name}: {error}") from None
+    if kept.most and description.executor not in (None, *pilots.SCHEDULERS):
+        raise BadInput(f"site {name}: only a site whose executor is slurm or pbs can keep pilots")
     for directory in description.directories:
         urls = [server.url for server in directory.file_servers]
         is_remote = urls and all("://" in url and not url.startswith("file:") for url in urls)
@@ -109,12 +115,19 @@ def add_observed(now: int) -> list[Fact]:
     return [Fact(now, events.SiteAdded(None, _NOTHING, ()))]
 
 
+def check_observable(site: Site) -> None:
+    if site.executor not in (None, *pilots.SCHEDULERS):
+        raise Refused(
+            f"site {site.name} runs jobs of its own, and not through Slurm or PBS: record the "
+            "cluster under another name"
+        )
+
+
 def observe(
     site: Site, nodes: Sequence[events.Node], dialect: events.Dialect | None, now: int
 ) -> list[Fact]:
     """What an import says of the site itself, if it is news."""
-    if site.executor is not None:
-        raise Refused(f"site {site.name} runs jobs of its own: import under another name")
+    check_observable(site)
     facts = []
     if dialect is not None and dialect != site.dialect:
         facts.append(Fact(now, events.DialectSet(dialect)))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from jobledger.domain.event import Fact
 from jobledger.domain.imports import standing
-from jobledger.domain.job import events, observed, reuse
+from jobledger.domain.job import events, news, observed, reuse
 from jobledger.domain.job.ids import STREAM_PREFIX
 from jobledger.domain.job.state import Job
 from jobledger.projections import jobs, listing
@@ -40,8 +40,9 @@ class Filing:
     def file(
         self,
         arrivals: Mapping[str, list[Fact]],
-        is_void: Callable[[Fact], bool] | None = None,
+        is_void: Callable[[str, Fact], bool] | None = None,
         reason: str | None = _REFILED,
+        only_news: bool = False,
     ) -> None:
         """Add events by native id, and void those of these ids' that `is_void` picks."""
         known = self._load(arrivals)
@@ -52,11 +53,12 @@ class Filing:
                 everything |= sibling.facts
             before = len(everything)
             if is_void is not None:
-                everything = {k: fact for k, fact in everything.items() if not is_void(fact)}
-            for fact in facts:
+                everything = {k: f for k, f in everything.items() if not is_void(native_id, f)}
+            kept = len(everything)
+            for fact in news.among(facts, everything) if only_news else facts:
                 if everything.setdefault(observed.identity(fact), fact) is fact:
                     self.used.add(fact.caused_by)
-            if len(everything) != before:
+            if not before == kept == len(everything):
                 groups = reuse.separate([everything[key] for key in sorted(everything)])
                 self._assign(events.Observed(self._site, native_id), groups, siblings, reason)
 

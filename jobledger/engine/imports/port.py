@@ -20,6 +20,8 @@ class Delivery(Struct):
     dialect: Dialect | None = None
     #: Set on the file's last delivery.
     finished: ImportFinished | None = None
+    #: From a watch: what a snapshot says is stored only if it changes how a job stands.
+    only_news: bool = False
 
 
 class Stored(Struct, frozen=True):

@@ -13,19 +13,21 @@ from jobledger.domain.site import state as site_state
 from jobledger.domain.site.events import SITE_PREFIX
 from jobledger.engine.changes import Changes, command_id, decide
 from jobledger.engine.imports.filing import Filing
+from jobledger.engine.imports.ours import Ours, PilotIndex
 from jobledger.engine.imports.port import Delivery, Import, Stored
 from jobledger.projections import jobs
-from jobledger.store import log
+from jobledger.store import leases, log
 from jobledger.store.database import Database
 
 
 class ImportsService:
     def __init__(self, database: Database, set_up: Callable[[], Database]) -> None:
         self._database, self._set_up = database, set_up
+        self._pilots = PilotIndex(database)
 
     def deliver(self, delivery: Delivery) -> Stored:
         site_decisions.check_name(delivery.source.site)
-        return decide(self._set_up(), delivery.id, partial(_deliver, delivery))
+        return decide(self._set_up(), delivery.id, partial(_deliver, delivery, self._pilots))
 
     def listing(self) -> list[Import]:
         streams = sorted(
@@ -54,7 +56,7 @@ class ImportsService:
         return changed
 
 
-def _deliver(delivery: Delivery, changes: Changes) -> Stored:
+def _deliver(delivery: Delivery, pilots: PilotIndex, changes: Changes) -> Stored:
     database, now, name = changes.database, changes.now, delivery.source.site
     stream = log.read_stream(database, SITE_PREFIX + name)
     added = [] if stream else site_decisions.add_observed(now)
@@ -73,7 +75,20 @@ def _deliver(delivery: Delivery, changes: Changes) -> Stored:
     filing = Filing(database, name, now, delivery.id)
     version = log.stream_version(database, delivery.id)
     filing.batch.extend(SITE_PREFIX + name, len(stream), added + news)
-    filing.file(arrivals)
+    if site.executor is not None:
+        # Records of our own jobs are dropped. Any that was filed between the scheduler taking
+        # the job and our recording its id is taken back.
+        ours = Ours(database, name, pilots, delivery.records)
+        rest = {
+            native_id: [
+                fact for fact in arrivals.pop(native_id, ()) if not ours.has(native_id, fact)
+            ]
+            for native_id in ours.native_ids
+        }
+        filing.file(rest, ours.has, "it is a job that this ledger submitted", delivery.only_news)
+        if news:
+            leases.disturb_all(database)
+    filing.file(arrivals, only_news=delivery.only_news)
 
     if not version and (news or filing.used):
         filing.batch.prepend(delivery.id, Fact(now, delivery.source, None, delivery.id))
@@ -97,8 +112,11 @@ def _retract_from_jobs(
     id: str, site: str, ids: list[str], reason: str | None, changes: Changes
 ) -> int:
     filing = Filing(changes.database, site, changes.now, changes.caused_by)
+    is_from = _is_from(id)
     filing.file(
-        {str(job.native_id): [] for job in jobs.load(changes.database, ids)}, _is_from(id), reason
+        {str(job.native_id): [] for job in jobs.load(changes.database, ids)},
+        lambda _, fact: is_from(fact),
+        reason,
     )
     filing.write()
     return len(filing.changed)
@@ -109,6 +127,8 @@ def _conclude_retraction(id: str, site: str, reason: str | None, changes: Change
     site_facts = [event.fact for event in log.read_stream(database, SITE_PREFIX + site)]
     voided = list(filter(_is_from(id), imports.standing(site_facts[1:])))
     changes.record_other(SITE_PREFIX + site, len(site_facts), site_decisions.retract(voided, now))
+    if voided:
+        leases.disturb_all(database)
     stream = log.read_stream(database, id)
     if _summary(stream).state != "retracted":
         changes.record_other(id, len(stream), [Fact(now, ImportRetracted(reason))])

@@ -124,4 +124,6 @@ class SiteScene:
             for worker, joined in self._present.workers.items()
             if self._only is None and joined.only is None
             if joined.site == site.name and not site.quarantine_of(joined.host)
+            # The room of one that feeds a scheduler is of no use to a job that waits for a pilot.
+            if not (joined.hands_over and "pilots" in site.description.options)
         }

@@ -3,9 +3,11 @@
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from jobledger.domain.capacity import Resources
 from jobledger.domain.job.state import Job
-from jobledger.domain.matching import Room, requirements, wording
+from jobledger.domain.matching import requirements, wording
 from jobledger.domain.matching.matcher import Matcher
 from jobledger.domain.matching.meters import Meter
 from jobledger.domain.matching.ranking import arrival
@@ -13,7 +15,7 @@ from jobledger.domain.quantities import format_size
 from jobledger.domain.site import black_holes
 from jobledger.domain.site.state import Site
 from jobledger.engine.messages import CHUNK, Reason
-from jobledger.engine.why import place
+from jobledger.engine.why import pilots, place
 from jobledger.engine.why.moment import Moment
 
 _MOST_NAMED = 3
@@ -90,10 +92,22 @@ class Obstacles:
             code = "soft-limit" if meter.is_soft else meter.source
             yield Reason(code, wording.is_full(meter, moment.used.get(meter.key, 0)))
         workers = {name: moment.workers[name] for name in self._workers(site)}
-        able = {name: each for name, each in workers.items() if each.capacity.room_for(needs)}
         if not workers:
             yield Reason("no-worker", "no worker is alive")
             return
+        awaited = pilots.awaited(self._job, site, workers.values(), moment.now)
+        if awaited and self._is_ready:
+            yield awaited
+        workers = {
+            name: each
+            for name, each in workers.items()
+            if pilots.would_take(each, self._job, site, moment.now)
+        }
+        if not workers:
+            if not awaited:
+                yield Reason("no-worker", pilots.unfit(self._job, site))
+            return
+        able = {name: each for name, each in workers.items() if each.capacity.room_for(needs)}
         if not able:
             largest = max(workers.values(), key=lambda joined: joined.capacity.cpus)
             lack = largest.capacity.shortfall(needs)
@@ -130,7 +144,8 @@ class Obstacles:
             self._rounds += 1
             matcher = self._matcher(site, worker)
             scene = moment.scene(site)
-            plan = matcher.match(moment.heads(matcher), Room(left), scene, moment.now, CHUNK)
+            room = replace(pilots.room(moment.workers[worker], moment.now), free=left)
+            plan = matcher.match(moment.heads(matcher), room, scene, moment.now, CHUNK)
             keys: dict[Hashable, str] = {None: f"the room on {host}"}
             keys |= {m.key: f"the free {m.limit.rule.resource}" for m in self._meters(site)}
             if all(arrival(job) != arrival(self._job) for job in plan.jobs):

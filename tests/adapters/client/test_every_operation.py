@@ -248,3 +248,10 @@ def test_feeds(ledger, crossing):
         assert ledger.retry_webhook("hook").url == ledger.webhook("hook").url == down.url
         assert ledger.port.feeds.lags().webhooks == {"hook": ledger.port.head() - 2}
         assert (ledger.remove_webhook("hook").name, ledger.webhooks()) == ("hook", [])
+
+
+@crosses("backlog")
+def test_the_backlog_says_how_many_pilots_are_wanted(ledger, crossing):
+    ledger.add_site("hpc", executor="slurm", options={"pilots": "2"})
+    ledger.submit(JobSpec(command=["true"], walltime="1m"))
+    assert ledger.port.backlog("hpc").wanted == 1

@@ -15,7 +15,7 @@ _ARRAY = re.compile(r"([0-9]{1,18})_\[([^%\]]+)(?:%[0-9]+)?\]")
 _RANGE = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10})(?::([1-9][0-9]{0,9}))?)?")
 _BITMAP = re.compile(r"0x[0-9A-Fa-f]+")
 _NO_NODES = ("None assigned", "(null)")
-_STATES: dict[str, Standing | Ending] = {
+STATES: dict[str, Standing | Ending] = {
     "PENDING": "queued",
     "REQUEUE_HOLD": "held",
     "RESV_DEL_HOLD": "held",
@@ -49,7 +49,7 @@ def records(
 ) -> list[Record]:
     """Completes a report from its `status`, and gives a record for each job that the id names."""
     word, _, by = (report.status or "").partition(" by ")
-    state = _STATES.get(word.upper())
+    state = STATES.get(word.upper())
     if state is None:
         raise BadInput(f"{word[:40]!r} is not a job state that Slurm has")
     if state == "queued" and (reason or "").startswith("JobHeld"):
@@ -69,14 +69,14 @@ def records(
         state = state._replace(exit_code=code, signal=signal or None)
     report.state, report.by = state, by or None
     facts = tell(report)
-    return [Record(line, native_id, list(facts)) for native_id in _native_ids(job_id)]
+    return [Record(line, native_id, list(facts)) for native_id in native_ids(job_id)]
 
 
 def _was_never_placed(report: Report) -> bool:
     return report.started in (None, report.ended) and not report.allocation.nodes
 
 
-def _native_ids(job_id: str) -> list[str]:
+def native_ids(job_id: str) -> list[str]:
     if _JOB_ID.fullmatch(job_id):
         return [job_id]
     found = _ARRAY.fullmatch(job_id)

@@ -1,0 +1,1 @@
+"""`site check`: trying a site step by step."""

@@ -1,0 +1,1 @@
+"""Polling a Slurm or PBS cluster, and recording every job on it."""

@@ -1,0 +1,107 @@
+"""A pilot: a worker inside a scheduler's job, which has only so long to live."""
+
+import os
+import re
+import time
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from jobledger.adapters.executors.contract import AttemptId, Observations, Workplace
+from jobledger.adapters.executors.local.executor import LocalExecutor
+from jobledger.adapters.worker.stopping import Stopping
+from jobledger.domain.job.events import Cause
+from jobledger.domain.job.reports import End, Report
+from jobledger.domain.matching import Room
+from jobledger.domain.site import pilots
+
+#: A scheduler signals a pilot's jobs and the pilot one after another, within this many seconds.
+_SIGNAL_SPREAD = 1.0
+_KILLED = "the scheduler stopped its pilot"
+#: How a job ends that was signalled: by itself, by its shell's word, or with its runner.
+_SUSPECT = (Cause.SIGNAL, Cause.EXIT_CODE, Cause.NODE)
+
+
+class Tenure(NamedTuple):
+    #: The scheduler's id for the pilot.
+    native_id: str
+    #: On the monotonic clock: when its last job must have ended.
+    until: float
+    idle: float
+
+
+def tenure(walltime: float, idle: float) -> Tenure:
+    """It begins now. Newer versions of Slurm say when it ends, which may be sooner."""
+    left = walltime
+    if said := _number("SLURM_JOB_END_TIME"):
+        left = min(left, said - time.time())
+    job = os.environ.get("SLURM_JOB_ID") or os.environ.get("PBS_JOBID") or "unknown"
+    return Tenure(job.partition(".")[0], time.monotonic() + left - pilots.margin(walltime), idle)
+
+
+def allocation() -> tuple[int | None, int | None]:
+    """The CPUs and the memory that the scheduler says this job has on this node."""
+    cpus = _number("SLURM_CPUS_ON_NODE") or _number("NCPUS") or _number("PBS_NUM_PPN")
+    mebibytes = _number("SLURM_MEM_PER_NODE") or _number("SLURM_MEM_PER_CPU") * cpus
+    return cpus or None, mebibytes << 20 or None
+
+
+def _number(variable: str) -> int:
+    text = os.environ.get(variable, "")
+    return int(text) if re.fullmatch(r"[0-9]{1,12}", text) else 0
+
+
+class PilotExecutor(LocalExecutor):
+    """It stops its worker when time is up or there is no work, and owns up to being killed."""
+
+    def __init__(self, workplace: Workplace, tenure: Tenure, stopping: Stopping) -> None:
+        super().__init__(workplace)
+        self._tenure, self._stopping = tenure, stopping
+        self._busy_at = time.monotonic()
+        #: Failures that are not reported until it is clear that the pilot goes on, and when.
+        self._doubts: list[tuple[float, End]] = []
+        self.farewell: str | None = None
+
+    def room(self) -> Room:
+        return replace(super().room(), seconds=max(self._tenure.until - time.monotonic(), 0))
+
+    def held(self) -> set[AttemptId]:
+        return super().held() | {(end.job, end.attempt) for _, end in self._doubts}
+
+    def poll(self) -> Observations:
+        now, is_killed = time.monotonic(), self._stopping.signalled_at is not None
+        if is_killed:
+            self.preempt(_KILLED)
+        seen = super().poll()
+        reports: list[Report] = []
+        for report in seen.reports:
+            if type(report) is End and report.cause in _SUSPECT:
+                self._doubts.append((now + _SIGNAL_SPREAD, report))
+            else:
+                reports.append(report)
+        while self._doubts and (is_killed or self._doubts[0][0] <= now):
+            reports.append(self._doubts.pop(0)[1])
+        seen.reports = list(map(self._excuse, reports)) if is_killed else reports
+        if reports or self.held():
+            self._busy_at = now
+        if now >= self._tenure.until:
+            self._leave("its walltime was nearly over")
+        elif now - self._busy_at > max(self._tenure.idle, 1):
+            self._leave("it was idle")
+        return seen
+
+    def _excuse(self, report: Report) -> Report:
+        """A job may answer the signal with any status, even 0."""
+        signalled_at = self._workplace.ledger_time(self._stopping.signalled_at or 0)
+        if type(report) is End and (
+            report.cause in _SUSPECT or (report.cause is None and report.at >= signalled_at)
+        ):
+            return replace(report, cause=Cause.PREEMPTED, message=_KILLED)
+        return report
+
+    def _leave(self, reason: str) -> None:
+        if not self._stopping.is_asked:
+            self.farewell = reason
+            # Twice, for no grace: a job that is still running must be stopped in time.
+            self._stopping.ask()
+            self._stopping.ask()
