@@ -178,7 +178,7 @@ class ExecutorContract(OnBench):
                 bench.until(lambda: bench.reports)
                 bench.executor.preempt("closing time")
         bench.until(lambda: not bench.executor.held())
-        assert Counter(r.job for r in bench.reports if type(r) is not Start) == Counter(jobs)
+        assert Counter(r.job for r in bench.reports if type(r) in (End, Return)) == Counter(jobs)
         ran = (workdir / "ran").read_text().split()
         assert len(ran) == len(set(ran))
         assert not set(ran) & {r.job for r in bench.reports if type(r) is Return}

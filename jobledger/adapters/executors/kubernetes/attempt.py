@@ -11,6 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from jobledger.adapters.executors import tokens
 from jobledger.adapters.executors.kubernetes import (
     naming,
     settings,
@@ -50,7 +51,7 @@ class Attempt:
     ) -> None:
         self._cluster, self.order, self._site, self._report = cluster, order, site, report
         self.id = order.job, order.attempt
-        self._remote = Remote(cluster, naming.token(cluster.workplace.ledger, self.id))
+        self._remote = Remote(cluster, tokens.token(cluster.workplace.ledger, self.id))
         self._directory = f"{cluster.workplace.directory}/{self._remote.token}"
         self.output = Output(cluster, self.id, self._directory, order.trial is not None)
         self._settings = settings.Settings()
@@ -127,7 +128,7 @@ class Attempt:
             cause = Cause.SUBMISSION
             if order.attempt > 1:
                 # The attempt before may be a dead worker's, and still running.
-                before = naming.token(cluster.workplace.ledger, (order.job, order.attempt - 1))
+                before = tokens.token(cluster.workplace.ledger, (order.job, order.attempt - 1))
                 await sweeping.sweep(cluster, f"{naming.ATTEMPT}={before}")
             self._is_split = options.logs == "auto" and await cluster.splits_logs()
             await submission.submit(cluster, self._remote, order, site, options, files)

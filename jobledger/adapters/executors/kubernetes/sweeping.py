@@ -6,6 +6,7 @@ import os
 import shutil
 from contextlib import suppress
 
+from jobledger.adapters.executors import tokens
 from jobledger.adapters.executors.kubernetes import kinds, naming
 from jobledger.adapters.executors.kubernetes.api import Rejected
 from jobledger.adapters.executors.kubernetes.cluster import Cluster
@@ -39,7 +40,7 @@ async def sweep(cluster: Cluster, selector: str, storage: str | None = None) -> 
         for name in await asyncio.to_thread(os.listdir, storage) if storage else ():
             found.setdefault(name, [])
     others = found.keys() - cluster.observers.keys()
-    ids = {token: id for token in others if (id := naming.attempt_of(ledger, token))}
+    ids = {token: id for token in others if (id := tokens.attempt_of(ledger, token))}
     if not ids:
         return
     jobs = await cluster.transfer(lambda port: port.jobs([job for job, _ in ids.values()]))

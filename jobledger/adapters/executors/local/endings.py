@@ -51,7 +51,7 @@ def conclude(
         deliver(attempt, report, [])
     elif collection.is_quick(attempt):
         contents: list[bytes] = []
-        report = _with(report, collection.collect(attempt, collection.into(contents)))
+        report = with_files(report, collection.collect(attempt, collection.into(contents)))
         collection.clean_up(attempt, ended.has_output)
         deliver(attempt, report, contents)
     else:
@@ -68,10 +68,10 @@ def conclude(
 def _upload(
     port: Port, attempt: Attempt, report: End, has_output: bool, is_wanted: Callable[[], bool]
 ) -> End:
-    report = _with(report, collection.collect(attempt, port.put_file))
+    report = with_files(report, collection.collect(attempt, port.put_file))
     if report.cause is None and attempt.order.spec.output_data:
         try:
-            report = _with(report, collection.publish(attempt, is_wanted))
+            report = with_files(report, collection.publish(attempt, is_wanted))
         except FILE_ERRORS as error:
             report = replace(
                 report, cause=Cause.STAGING, message=f"cannot store its output: {error}"
@@ -80,5 +80,5 @@ def _upload(
     return report
 
 
-def _with(report: End, files: tuple[File, ...]) -> End:
+def with_files(report: End, files: tuple[File, ...]) -> End:
     return replace(report, outcome=replace(report.outcome, files=report.outcome.files + files))

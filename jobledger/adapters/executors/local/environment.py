@@ -10,14 +10,14 @@ from jobledger.domain.site.state import Site
 from jobledger.engine.messages import Order
 
 #: All that another owner's job gets of the worker's variables, since any other could be secret.
-_HARMLESS = ("HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "PATH", "LANG")
+HARMLESS = ("HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "PATH", "LANG")
 #: These describe the worker's own allocation, which is not the job's.
 _SCHEDULERS = ("SLURM_", "PBS_")
 
 
 def of_worker(is_own_job: bool) -> dict[str, str]:
     if not is_own_job:
-        return {name: os.environ[name] for name in _HARMLESS if name in os.environ}
+        return {name: os.environ[name] for name in HARMLESS if name in os.environ}
     return {
         name: value
         for name, value in environment().items()

@@ -4,6 +4,9 @@ from msgspec import Struct
 
 from jobledger.domain.job.spec import Spec
 
+#: In the names of files, these stand for ids that a real Slurm has yet to give.
+NATIVE_ID, NATIVE_ARRAY_ID = "\x01", "\x02"
+
 
 class Setting(Struct, frozen=True):
     """What is known of an attempt when it is about to start."""
@@ -24,6 +27,9 @@ class Setting(Struct, frozen=True):
     #: The indices of the GPUs that the attempt was given.
     gpus: tuple[str, ...]
     site: str = "local"
+    #: The dialect of the scheduler that will run it, on a machine that is not this one. Only the
+    #: scratch directory can be looked at or written from here.
+    scheduler: str | None = None
 
 
 class Invocation(Struct, frozen=True):

@@ -8,7 +8,7 @@ from jobledger.adapters.executors.local import environment, machine, staging, wi
 from jobledger.adapters.executors.local.attempt import Attempt
 from jobledger.adapters.executors.local.runner_process import Profile
 from jobledger.adapters.executors.local.trials import Trial
-from jobledger.domain.ledger import Context
+from jobledger.engine.messages import Order
 
 
 class _Plan(NamedTuple):
@@ -66,7 +66,7 @@ class Preparation:
             env["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
         if attempt.scratch and staging.starts_afresh(order.spec):
             env["JOBLEDGER_SANDBOX"] = f"{attempt.scratch.path}/work"
-        directory = _directory(attempt, context)
+        directory = start_directory(order, attempt.scratch.path if attempt.scratch else None)
         if order.spec.function is not None:
             paths = (directory, context.import_path or context.directory)
             profile = Profile(tuple(env.items()), tuple(dict.fromkeys(paths)))
@@ -79,10 +79,10 @@ class Preparation:
         return _Plan(self._for_commands, directory, surroundings)
 
 
-def _directory(attempt: Attempt, context: Context) -> str:
-    spec = attempt.order.spec
+def start_directory(order: Order, scratch: str | None) -> str:
+    spec, context = order.spec, order.context
     if spec.chdir is not None:
         return os.path.join(context.directory, spec.chdir)
-    if attempt.scratch and staging.starts_afresh(spec):
-        return f"{attempt.scratch.path}/work"
+    if scratch and staging.starts_afresh(spec):
+        return f"{scratch}/work"
     return context.directory

@@ -2,6 +2,7 @@
 
 import pytest
 
+from jobledger.domain.site.description import Description, with_directory
 from tests.adapters.executors.batch import daemons
 from tests.conftest import lacking
 
@@ -34,3 +35,16 @@ def sshd(slurm_daemons, tmp_path_factory):
         yield running
     finally:
         running.stop()
+
+
+@pytest.fixture
+def describe(slurm, request, tmp_path):
+    """Describes a site on the test Slurm, which polls often and has `tmp_path/scratch`."""
+
+    def described(over_ssh=False, **options):
+        options = {"poll": "0.2s", "submit_rate": "100", "lost_after": "2s"} | options
+        options |= request.getfixturevalue("sshd").options if over_ssh else {}
+        scratch = with_directory((), "scratch", str(tmp_path / "scratch"))
+        return Description("slurm", options, directories=scratch)
+
+    return described

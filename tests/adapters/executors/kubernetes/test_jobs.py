@@ -6,7 +6,7 @@ import random
 import pytest
 
 from jobledger import JobSpec
-from jobledger.adapters.executors.kubernetes import naming
+from jobledger.adapters.executors import tokens
 from jobledger.domain.errors import BadInput, Refused
 from tests.adapters.executors.kubernetes.waiting import end, text
 from tests.adapters.executors.probe import Probe
@@ -168,8 +168,8 @@ def test_a_worker_that_cannot_work_says_why_at_once(ledger, site, options, words
 
 
 def test_a_token_names_one_attempt_of_one_ledger():
-    token = naming.token("ledger", ("42[7]", 3))
-    assert naming.attempt_of("ledger", token) == ("42[7]", 3)
-    assert naming.attempt_of("another", token) is None
-    longest = naming.token("ledger", ("999999999[999999999]", 9999))
+    token = tokens.token("ledger", ("42[7]", 3))
+    assert tokens.attempt_of("ledger", token) == ("42[7]", 3)
+    assert tokens.attempt_of("another", token) is None
+    longest = tokens.token("ledger", ("999999999[999999999]", 9999))
     assert len(f"{longest}-evaluator-9999") <= 63

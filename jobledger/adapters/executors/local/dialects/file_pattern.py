@@ -33,7 +33,8 @@ def fill_pattern(pattern: str, env: Mapping[str, str]) -> str:
 
     def meaning(found: re.Match[str]) -> str:
         if found[2] in numbers:
-            return numbers[found[2]].zfill(min(int(found[1] or 0), _WIDEST))
+            number = numbers[found[2]]
+            return number.zfill(min(int(found[1] or 0), _WIDEST)) if number[0].isdigit() else number
         return texts.get(found[2], found[0])
 
     return re.sub(r"%([0-9]{0,9})(.)", meaning, pattern)

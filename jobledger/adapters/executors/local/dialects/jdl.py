@@ -41,15 +41,16 @@ def jdl_invocation(setting: Setting) -> Invocation:
         env=env,
         stdin=spec.stdin
         and (_sandbox_copy(setting, spec.stdin) or os.path.join(directory, spec.stdin)),
-        stdout=output_path(directory, (spec.stdout or "std.out").replace("%j", id)),
-        stderr=output_path(directory, (spec.stderr or "std.err").replace("%j", id)),
+        stdout=output_path(setting, directory, (spec.stdout or "std.out").replace("%j", id)),
+        stderr=output_path(setting, directory, (spec.stderr or "std.err").replace("%j", id)),
     )
 
 
 def _program(setting: Setting, name: str, directory: str, path: str) -> tuple[str, ...]:
-    found = _in_sandbox(setting, name) or shutil.which(
-        os.path.join(directory, name) if "/" in name else name, path=path
-    )
+    found = _in_sandbox(setting, name)
+    if setting.scheduler:
+        return (found or name,)
+    found = found or shutil.which(os.path.join(directory, name) if "/" in name else name, path=path)
     if not found:
         raise BadInput(f"the executable {name} is not here: install it, or add it to InputSandbox")
     # DIRAC starts it from a shell, which takes a text with no #! line for a script.

@@ -54,7 +54,7 @@ def _variables(
         "PBS_JOBNAME": spec.name or script.name,
         "PBS_NCPUS": spec.cpus,
         "PBS_NODEFILE": _list(
-            setting, "nodes", [host_name()] * (spec.cpus if script.torque else tasks)
+            setting, "nodes", [host_name(setting)] * (spec.cpus if script.torque else tasks)
         ),
         "PBS_NODENUM": 0,
         "PBS_NP": spec.cpus,
@@ -75,7 +75,9 @@ def _variables(
         env["PBS_WALLTIME"] = int(spec.walltime)
     if setting.gpus:
         env["PBS_NGPUS"] = len(setting.gpus)
-        env["PBS_GPUFILE"] = _list(setting, "gpus", [f"{host_name()}-gpu{n}" for n in setting.gpus])
+        env["PBS_GPUFILE"] = _list(
+            setting, "gpus", [f"{host_name(setting)}-gpu{n}" for n in setting.gpus]
+        )
     if setting.element != WHOLE:
         env["PBS_ARRAY_ID"] = f"{setting.number}[]"
         env["PBS_ARRAY_INDEX"] = env["PBS_ARRAYID"] = setting.element
@@ -97,17 +99,19 @@ def _output(setting: Setting, script: Script, stream: str, env: dict[str, str]) 
     letter, ending = ("o", "OU") if stream == "stdout" else ("e", "ER")
     default = f"{env['PBS_JOBNAME'].replace('/', '_')}.{letter}{setting.number}{suffix}"
     if stream in script.left_at_home:
-        return output_path(env["HOME"], default)
+        return output_path(setting, env["HOME"], default)
     written: str | None = getattr(setting.spec, stream)
     if not written:
-        return output_path(setting.submit_directory, default)
+        return output_path(setting, setting.submit_directory, default)
 
     # Every host is this one. After a host's name, a relative path starts from the home directory.
     path, on_host = re.subn(r"^[\w.$@{}-]*:", "", written)
     path = expand(path, env).replace("^array_index^", element)
     path = os.path.join(env["HOME"] if on_host else setting.submit_directory, path)
     if path.endswith("/") or os.path.isdir(path):
-        return output_path(path, default if script.torque else f"{env['PBS_JOBID']}.{ending}")
+        return output_path(
+            setting, path, default if script.torque else f"{env['PBS_JOBID']}.{ending}"
+        )
     if script.torque and path != os.devnull and not _NAMES_THE_ELEMENT.search(written):
         path += suffix
-    return output_path(setting.submit_directory, path)
+    return output_path(setting, setting.submit_directory, path)

@@ -35,17 +35,18 @@ def start_directory(setting: Setting, default: str, chdir: str | None) -> str:
         directory = sandbox_directory(setting)
     else:
         directory = default
-    if not os.path.isdir(directory):
+    if not (setting.scheduler or os.path.isdir(directory)):
         raise BadInput(f"the job starts in {directory}, which is not here: make it, or use --chdir")
     return directory
 
 
-def output_path(directory: str, path: str) -> str:
+def output_path(setting: Setting, directory: str, path: str) -> str:
     """The absolute path, with its directories made, so that no job fails for want of `logs/`."""
     path = os.path.normpath(os.path.join(directory, path))
-    os.makedirs(os.path.dirname(path), exist_ok=True)
+    if not setting.scheduler:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
     return path
 
 
-def host_name() -> str:
-    return os.uname().nodename.partition(".")[0]
+def host_name(setting: Setting) -> str:
+    return "localhost" if setting.scheduler else os.uname().nodename.partition(".")[0]

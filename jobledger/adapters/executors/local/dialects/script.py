@@ -26,6 +26,11 @@ def layout(script: Script, cpus: int) -> Layout:
     return Layout(min(script.nodes, tasks), tasks, cpus // tasks)
 
 
+def signal_delay(script: Script, walltime: float) -> float:
+    """A signal at the very start would come before the script could set its trap."""
+    return max(walltime - script.signal_lead, min(1, walltime / 2))
+
+
 def steps_directory(setting: Setting) -> str:
     """Where `srun` lists its tasks, for the signal that warns of the walltime."""
     return os.path.join(setting.scratch, "steps")
@@ -41,6 +46,8 @@ def script_argv(setting: Setting, script: Script) -> tuple[str, ...]:
     argv[argv.index(script.name) if script.name in argv else -1] = os.path.join(
         setting.scratch, "script"
     )
+    if setting.scheduler:
+        return tuple(argv)
     path = variables(setting)["PATH"]
     # The cluster's /usr/local/bin/bash is this machine's /bin/bash.
     found = shutil.which(argv[0], path=path)
@@ -54,8 +61,7 @@ def script_argv(setting: Setting, script: Script) -> tuple[str, ...]:
     if script.umask is not None:
         settings += ["--umask", str(script.umask)]
     if script.signal and (walltime := setting.spec.walltime):
-        # A signal at the very start would come before the script could set its trap.
-        delay = max(walltime - script.signal_lead, min(1, walltime / 2))
+        delay = signal_delay(script, walltime)
         settings += ["--signal", script.signal, "--after", str(delay)]
         if script.signal_target == "steps":
             settings += ["--steps", steps_directory(setting)]

@@ -16,7 +16,12 @@ from jobledger.adapters.executors.local.dialects.script import (
     script_argv,
     steps_directory,
 )
-from jobledger.adapters.executors.local.invocation import Invocation, Setting
+from jobledger.adapters.executors.local.invocation import (
+    NATIVE_ARRAY_ID,
+    NATIVE_ID,
+    Invocation,
+    Setting,
+)
 from jobledger.domain.job.ids import WHOLE
 from jobledger.domain.job.spec import Script
 
@@ -28,7 +33,9 @@ _ELEMENT_DIGITS = 7
 def slurm_invocation(setting: Setting, script: Script) -> Invocation:
     spec = setting.spec
     directory = start_directory(setting, setting.submit_directory, spec.chdir)
-    env = _variables(setting, script) | _stand_ins(setting)
+    env = _variables(setting, script) | ({} if setting.scheduler else _stand_ins(setting))
+    if setting.scheduler == "slurm":
+        env |= {"SLURM_JOB_ID": NATIVE_ID, "SLURM_ARRAY_JOB_ID": NATIVE_ARRAY_ID}
     # A sandbox's directory is gone when the job is, and the output must outlast it.
     base = directory if spec.chdir else setting.submit_directory
     default = "slurm-%j.out" if setting.element == WHOLE else "slurm-%A_%a.out"
@@ -36,20 +43,20 @@ def slurm_invocation(setting: Setting, script: Script) -> Invocation:
     def path(pattern: str) -> str:
         return os.devnull if pattern.lower() == "none" else fill_pattern(pattern, env)
 
-    stdout = output_path(base, path(spec.stdout or default))
+    stdout = output_path(setting, base, path(spec.stdout or default))
     return Invocation(
         argv=script_argv(setting, script),
         directory=directory,
         env=env,
         stdin=spec.stdin and os.path.join(directory, path(spec.stdin)),
         stdout=stdout,
-        stderr=output_path(base, path(spec.stderr)) if spec.stderr else stdout,
+        stderr=output_path(setting, base, path(spec.stderr)) if spec.stderr else stdout,
         append=script.append,
     )
 
 
 def _variables(setting: Setting, script: Script) -> dict[str, str]:
-    spec, host = setting.spec, host_name()
+    spec, host = setting.spec, host_name(setting)
     nodes, tasks, cpus_per_task = layout(script, spec.cpus)
     id = str(setting.number)
     if setting.element != WHOLE:
@@ -111,7 +118,7 @@ def _stand_ins(setting: Setting) -> dict[str, str]:
     bodies = {
         "srun": f'exec {shlex.join([*program("srun"), steps])} "$@"',
         "scontrol": (
-            f'case "$1 $2" in "show hostname"*) echo {shlex.quote(host_name())};;\n'
+            f'case "$1 $2" in "show hostname"*) echo {shlex.quote(host_name(setting))};;\n'
             '*) echo "scontrol: the local site has only: show hostnames" >&2; exit 1;; esac'
         ),
     }

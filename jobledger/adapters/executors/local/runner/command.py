@@ -37,9 +37,9 @@ class Commands:
     def prepare(self, task: wire.Task) -> wire.Began:
         around = task.surroundings
         assert around is not None
-        invocation = _invocation(task, around)
+        invocation = invocation_of(task, around)
         os.chdir(invocation.directory)
-        stdout, stderr = self._streams.redirect(invocation, _shared_streams(task))
+        stdout, stderr = self._streams.redirect(invocation, shared_streams(task))
         self._argv = invocation.argv
         if task.spec.roles or task.spec.image or task.spec.volumes:
             from jobledger.adapters.executors.local.runner import containers
@@ -50,7 +50,7 @@ class Commands:
         if task.trial is not None:
             from jobledger.adapters.executors.local.runner import trials
 
-            self._env = trials.set_up(task, self._env, self._streams)
+            self._env = trials.set_up(task, self._env, self._streams.path)
         self._is_trial = task.trial is not None
         self._env["PWD"] = invocation.directory
         # posix_spawnp searches this process's own PATH.
@@ -132,7 +132,7 @@ def ending(
     )
 
 
-def _shared_streams(task: wire.Task) -> tuple[bool, bool]:
+def shared_streams(task: wire.Task) -> tuple[bool, bool]:
     """Whether all the elements of an array may name one file for stdout, and for stderr."""
     spec = task.spec
     if task.trial is not None:
@@ -147,7 +147,9 @@ def _shared_streams(task: wire.Task) -> tuple[bool, bool]:
     return stdout, stderr
 
 
-def _invocation(task: wire.Task, around: wire.Surroundings) -> Invocation:
+def invocation_of(
+    task: wire.Task, around: wire.Surroundings, scheduler: str | None = None
+) -> Invocation:
     spec = task.spec
     if around.scratch and (spec.script or (spec.origin and spec.origin.format == "jdl")):
         from jobledger.adapters.executors.local import dialects
@@ -155,6 +157,7 @@ def _invocation(task: wire.Task, around: wire.Surroundings) -> Invocation:
         setting = Setting(
             spec, *split_id(task.job), task.attempt, around.owner, around.submit_host,
             around.submit_directory, around.submit_env, around.scratch, around.gpus, around.site,
+            scheduler,
         )  # fmt: skip
         return dialects.invocation(setting)
     return launch.plain_invocation(task)

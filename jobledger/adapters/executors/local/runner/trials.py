@@ -1,12 +1,12 @@
 """Setting the scene for a job that runs a trial."""
 
 import os
+from collections.abc import Callable
 from math import nan
 
 from msgspec import Raw
 
 from jobledger.adapters.executors.local import wire
-from jobledger.adapters.executors.local.runner.streams import Streams
 from jobledger.adapters.trials import nni, variables
 from jobledger.domain import strict_json
 from jobledger.domain.errors import BadInput
@@ -14,8 +14,8 @@ from jobledger.domain.trial.metrics import metrics_of
 from jobledger.trial import METRICS, finish
 
 
-def set_up(task: wire.Task, env: dict[str, str], streams: Streams) -> dict[str, str]:
-    """Fill a command's trial directory, and give all its variables."""
+def set_up(task: wire.Task, env: dict[str, str], path_of: Callable[[str], str]) -> dict[str, str]:
+    """Fill a command's trial directory, and give all its variables. `path_of` takes a stream."""
     trial = task.trial
     assert trial is not None and trial.directory is not None
     directory, prints_metrics = trial.directory, trial.metrics is None
@@ -26,7 +26,7 @@ def set_up(task: wire.Task, env: dict[str, str], streams: Streams) -> dict[str, 
         file.write(nni.parameter_file(trial.of))
     # NNI appends to its log, which thus is the job's output. Where it prints its metrics, the log
     # holds no prints, and must not come between the pieces of a line.
-    os.symlink(streams.path("stderr" if prints_metrics else "stdout"), f"{directory}/{nni.LOG}")
+    os.symlink(path_of("stderr" if prints_metrics else "stdout"), f"{directory}/{nni.LOG}")
     kept = {name: value for name, value in env.items() if name not in nni.UNSET}
     return kept | _variables(trial) | nni.variables(trial.of, task.job, directory, prints_metrics)
 
