@@ -45,12 +45,12 @@ class World:
             self.waiting.append(begin(next(self._numbers), WHOLE, fact))
         return self.waiting[-1].number
 
-    def match(self, worker="w", ahead=0):
+    def match(self, worker="w", ahead=0, depth=0):
         free = NODE
         for job in self.running:
             free = free.less(job.needs) if job.worker == worker else free
         heads = sorted({job.shape: job for job in self.waiting[::-1]}.values(), key=arrival)
-        room = Room(free, {job.shape: ahead for job in heads} if ahead else {})
+        room = Room(free, *({job.shape: n for job in heads if n} for n in (ahead, depth)))
         matcher = Matcher(worker, NODE, self.site, self.policy, self.meters)
         given = matcher.match(heads, room, self, self.now * SECOND, 5000).jobs
         self.waiting = [job for job in self.waiting if job not in given]
@@ -204,6 +204,23 @@ def test_claiming_ahead_counts_against_limits_and_spares_jobs_that_must_never_ru
         world = World(*limits)
         world.submit(30, **fields)
         assert len(world.match(ahead=10)) == claimed
+
+
+def test_each_owner_of_very_short_jobs_gets_a_run_of_them_for_each_cpu():
+    world = World("max_run=[u:cat=7]")
+    for owner in ("ann", "bob", "cat", "dan"):
+        world.submit(30, owner, cpus=2, never_twice=owner == "dan")
+    given = world.match(depth=10)
+    assert given[:4] == [1, 31, 61, 91]
+    assert [sum(job.owner[0] == o for job in world.running) for o in "abcd"] == [11, 11, 7, 1]
+
+
+def test_short_jobs_that_pass_a_big_one_are_not_queued_up():
+    world = World()
+    world.submit(cpus=4, walltime=100)
+    world.match()
+    world.submit(cpus=8), world.submit(30, walltime=1)
+    assert len(world.match(depth=10)) == 4
 
 
 def test_a_soft_limit_is_passed_only_while_nobody_else_waits():

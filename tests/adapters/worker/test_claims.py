@@ -77,7 +77,7 @@ def test_short_jobs_do_not_take_the_room_of_a_never_twice_job(ledger, intercepte
 
     def intercept(sync, request):
         if not careful and request.room and request.room.free.cpus == 2:
-            if request.room.ahead:
+            if request.room.depths:
                 spec = JobSpec(command="touch gate", never_twice=True, priority=1)
                 careful.append(ledger.submit(spec))
             ledger.submit_many(marking(n, "gate" if careful else None) for n in range(20))

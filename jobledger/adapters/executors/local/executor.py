@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from collections import Counter
 from collections.abc import Collection, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -55,16 +56,13 @@ class LocalExecutor:
 
     def room(self) -> Room:
         with self._lock:
-            now, ahead = time.monotonic_ns(), {}
-            self._paces = {
-                s: p for s, p in self._paces.items() if now - p.last_end < 2 * pace.STALE
-            }
-            for shape, its in self._paces.items():
-                lanes = [lane for lane in self._lanes if lane.shape == shape]
-                width = len(lanes) + self._free.room_for(its.needs)
-                if (more := its.depth() * width - sum(map(len, lanes))) > 0:
-                    ahead[shape] = more
-            return Room(self._free, ahead)
+            now = time.monotonic_ns()
+            self._paces = {s: p for s, p in self._paces.items() if now - p.last_end < pace.MEMORY}
+            depths = {shape: depth for shape, its in self._paces.items() if (depth := its.depth())}
+            ahead: Counter[int] = Counter()
+            for lane in self._lanes:
+                ahead[lane.shape] += depths.get(lane.shape, 0) - len(lane)
+            return Room(self._free, dict(+ahead), depths)
 
     def start(self, orders: Sequence[Order], site: Site) -> None:
         with self._lock:

@@ -5,6 +5,8 @@ from jobledger.domain.job.state import Needs
 #: In nanoseconds: the work to keep queued for a lane; a job that is not short; and the longest
 #: that a job claimed ahead may wait.
 HORIZON, LONG, STALE = 50_000_000, 100_000_000, 400_000_000
+#: A shape is remembered for this long, which must outlast the turns of many owners.
+MEMORY = 10_000_000_000
 _MOST = 1000
 _PROOF = 8
 
