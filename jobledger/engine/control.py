@@ -99,7 +99,7 @@ def _apply(request: Control, ids: Sequence[str], changes: Changes) -> list[Chang
             decisions.require_managed(job)
             facts = decision(job, request.reason, changes.now)
             if gate is not None:
-                mine = request.environment if request.user == job.owner else None
+                mine = (request.environment or None) if request.user == job.owner else None
                 facts = entry.reenter(
                     changes, job, specs[job.number], request.reason, mine, gate.admit
                 )

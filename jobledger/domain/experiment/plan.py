@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from math import isfinite
 from typing import Literal
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, json, structs
 
-from jobledger.domain.job.spec import NO_KWARGS, Origin, Spec
+from jobledger.domain.job.spec import NO_ARGS, NO_KWARGS, Origin, Spec
 
 Goal = Literal["minimize", "maximize"]
 TunerName = Literal["random", "grid", "batch", "tpe", "cmaes"]
@@ -72,3 +72,9 @@ def problems(plan: Plan) -> Iterator[str]:
         yield "early stopping needs a first_step of 1 or more, and a factor of 2 or more"
     if (job := plan.trial) and (job.array or job.after or job.hold or job.singleton):
         yield "a trial's job cannot be an array, be held, or wait for other jobs"
+    if job and _holds_nul(structs.replace(job, args=NO_ARGS, kwargs=NO_KWARGS, script=None)):
+        yield "a trial's job holds a NUL character, so none could be stored: remove it"
+
+
+def _holds_nul(spec: Spec) -> bool:
+    return rb"\u0000" in json.encode(spec).replace(rb"\\", b"")

@@ -25,6 +25,7 @@ from jobledger.engine.access.port import Identity
 from jobledger.engine.access.roles import ROLES
 from jobledger.engine.experiments import messages as x
 from jobledger.engine.feeds.port import Subscription
+from jobledger.engine.imports.port import Delivery, Stored
 from jobledger.engine.pipelines import messages as p
 
 if TYPE_CHECKING:
@@ -120,6 +121,10 @@ class Guard:
 
     def add_sites(self, wanted: dict[str, Any], user: str, update: bool) -> list[Site]:
         return self._engine.add_sites(wanted, self._name, update)
+
+    def imports_deliver(self, delivery: Delivery) -> Stored:
+        vetting.delivery(delivery)
+        return self._engine.imports.deliver(delivery)
 
     def put_sandbox(self, owner: str | None, archive: IO[bytes]) -> str:
         self._own(owner or self._name, "that sandbox")

@@ -3,11 +3,14 @@
 from collections.abc import Iterable
 
 from jobledger.domain.errors import BadInput
+from jobledger.domain.event import Fact
+from jobledger.domain.imports import IMPORT_PREFIX
 from jobledger.domain.job.events import Outcome
 from jobledger.domain.job.ids import parse_id
 from jobledger.domain.job.reports import End
 from jobledger.domain.job.spec import NO_ARGS, NO_KWARGS, Array, Spec
 from jobledger.domain.worker import WorkerJoined
+from jobledger.engine.imports.port import Delivery
 from jobledger.engine.messages import CHUNK, Sync
 
 _COUNT, _SIZE, _TIME = 10**9, 1 << 62, 1 << 53
@@ -73,4 +76,27 @@ def _outcome(outcome: Outcome) -> None:
         _COUNT,
     )
     if outcome.peak_memory or outcome.files:
+        _within("a size", [outcome.peak_memory, *(file.size for file in outcome.files)], _SIZE)
+
+
+def delivery(it: Delivery) -> None:
+    """Its id is the name of a stream, and its facts go into the log as they are."""
+    if not it.id.startswith(IMPORT_PREFIX):
+        raise BadInput(f"an import's id must begin with {IMPORT_PREFIX}")
+    periods = it.finished.periods if it.finished else ()
+    _within("a time", (at for period in periods for at in period), _TIME)
+    for record in it.records:
+        for fact in record.facts:
+            _observation(fact)
+
+
+def _observation(fact: Fact) -> None:
+    if (seen := getattr(fact.data, "sighting", None)) is None:
+        raise BadInput(f"an import holds only events with a sighting, and no {fact.data.TYPE}")
+    _within("a walltime or a time", [fact.occurred_at, seen.submitted_at, seen.walltime], _TIME)
+    _within("cpus, gpus and attempts", [seen.cpus, seen.gpus, fact.attempt], 1 << 31)
+    _within("memory", [seen.memory], _SIZE)
+    if outcome := getattr(fact.data, "outcome", None):
+        # A job on a large cluster can use more CPU seconds than one of a worker's may report.
+        _within("CPU seconds", [outcome.cpu_seconds], _TIME)
         _within("a size", [outcome.peak_memory, *(file.size for file in outcome.files)], _SIZE)

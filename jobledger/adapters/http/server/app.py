@@ -4,14 +4,56 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI
+from starlette.types import ASGIApp
 
-from jobledger.adapters.http.server import errors, port_routes
+from jobledger.adapters.http.server import errors, monitoring, openapi, port_routes
+from jobledger.adapters.http.server.event_stream import Readers
 from jobledger.adapters.http.server.gate import Limits
+from jobledger.adapters.http.server.headers import with_safe_headers
+from jobledger.adapters.http.server.routes import (
+    control,
+    events,
+    experiments,
+    jobs,
+    results,
+    rules,
+    sites,
+    submitting,
+    tokens,
+    trials,
+    webhooks,
+)
 from jobledger.adapters.http.server.station import Station
+from jobledger.adapters.sinks.dispatch import delivering
 from jobledger.adapters.worker.following import following
 from jobledger.engine.engine import Engine
+
+_RESOURCES = (
+    jobs,
+    submitting,
+    control,
+    results,
+    events,
+    sites,
+    rules,
+    experiments,
+    trials,
+    tokens,
+    webhooks,
+)
+
+
+class _Application(FastAPI):
+    def build_middleware_stack(self) -> ASGIApp:
+        """Outside the rest, so that it reaches the answer to an unforeseen error too."""
+        return with_safe_headers(super().build_middleware_stack())
+
+    def openapi(self) -> dict[str, Any]:
+        self.openapi_schema = self.openapi_schema or openapi.document(self)
+        return self.openapi_schema
 
 
 def create(open_engine: Callable[[], Engine], limits: Limits) -> FastAPI:
@@ -21,18 +63,21 @@ def create(open_engine: Callable[[], Engine], limits: Limits) -> FastAPI:
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         station.hub.start()
         # Workers over HTTP leave the hashes and the timeline to the server.
-        with following(open_engine(), lambda: station.lanes.syncs):
+        with following(open_engine(), lambda: station.lanes.syncs), delivering(open_engine()):
             yield
             station.hub.close()
             await asyncio.to_thread(station.hub.join)
         station.lanes.close()
 
     # The interactive pages would load scripts from elsewhere.
-    app = FastAPI(
+    app = _Application(
         title="Jobledger", version=version("jobledger"), lifespan=lifespan, docs_url=None,
         redoc_url=None, openapi_url="/v1/openapi.json", redirect_slashes=False,
     )  # fmt: skip
-    app.state.station = station
+    app.state.station, app.state.readers = station, Readers()
     errors.handle(app)
+    monitoring.install(app, station)
     app.include_router(port_routes.router)
+    for module in _RESOURCES:
+        app.include_router(module.route.router)
     return app

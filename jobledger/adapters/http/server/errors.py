@@ -15,6 +15,8 @@ from jobledger.domain.errors import BadInput, JobledgerError
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     429: {"Retry-After": "1"},
+    # uvicorn drops the connection after an unforeseen error.
+    500: {"Connection": "close"},
     503: {"Retry-After": "1"},
 }
 

@@ -1,6 +1,5 @@
 """`/v1/port/…`: every operation of the port, for Jobledger's own client and workers."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import nullcontext
 from itertools import islice
@@ -10,7 +9,10 @@ from fastapi import APIRouter, Query, Request, Response
 from msgspec import json
 
 from jobledger.adapters.http import wire
+from jobledger.adapters.http.server.hangup import unless_hung_up
 from jobledger.adapters.http.server.lanes import Lane
+from jobledger.adapters.http.server.routes.submitting import store_sandbox
+from jobledger.adapters.http.server.shapes import BYTES, Shape
 from jobledger.adapters.http.server.station import Admitted, caller, station
 from jobledger.domain.errors import Forbidden
 from jobledger.engine import operations
@@ -20,6 +22,7 @@ from jobledger.engine.messages import Stream
 
 #: A watch with no news is answered after this many seconds, before any proxy gives up on it.
 _WATCH_SECONDS = 25
+_LINES = "application/x-ndjson"
 _SLOW = (
     *("replay", "rebuild", "past.compare", "past.rebuild", "past.usage", "past.what_if"),
     *("proof.tree_head", "proof.verify", "imports.retract"),
@@ -55,24 +58,34 @@ def _endpoint(operation: str) -> Callable[[Request], Awaitable[Response]]:
 
 
 for _name in plain_operations():
-    router.add_api_route(f"/{_name}", _endpoint(_name), methods=["POST"], name=_name)
+    _shape = Shape(_name, wire.codec(_name).request, wire.codec(_name).answer)
+    router.add_api_route(
+        f"/{_name}", _endpoint(_name), methods=["POST"], name=_name, openapi_extra=_shape.extra()
+    )
 
 
-@router.post("/put_file")
+def _upload(operation: str) -> dict[str, int]:
+    return Shape(operation, bytes, operations.types(operation)["return"], body_type=BYTES).extra()
+
+
+def _download(operation: str, media_type: str = BYTES) -> dict[str, int]:
+    return Shape(operation, answer=bytes, answer_type=media_type).extra()
+
+
+@router.post("/put_file", openapi_extra=_upload("put_file"))
 async def put_file(request: Request, who: Admitted) -> Response:
     who.permit("put_file")
     async with who.file(station(request).limits.file) as file:
         return _json(json.encode(await who.use(lambda port: port.put_file(file))))
 
 
-@router.post("/put_sandbox")
+@router.post("/put_sandbox", openapi_extra=_upload("put_sandbox"))
 async def put_sandbox(who: Admitted, owner: str | None = None) -> Response:
     who.permit("put_sandbox")
-    async with who.file(await who.use(lambda port: port.policy().max_sandbox_size)) as file:
-        return _json(json.encode(await who.use(lambda port: port.put_sandbox(owner, file))))
+    return _json(json.encode(await store_sandbox(who, owner)))
 
 
-@router.get("/read_file")
+@router.get("/read_file", openapi_extra=_download("read_file"))
 async def read_file(
     request: Request, who: Admitted, digest: str, start: Count = 0, job: str | None = None
 ) -> Response:
@@ -80,7 +93,7 @@ async def read_file(
     return await station(request).transfers.file(who, lambda guard: guard.call("read_file", asked))
 
 
-@router.get("/live_output")
+@router.get("/live_output", openapi_extra=_download("live_output"))
 async def live_output(
     request: Request, who: Admitted, id: str, attempt: Count, stream: Stream, start: Count = 0
 ) -> Response:
@@ -89,7 +102,7 @@ async def live_output(
     return await transfers.file(who, lambda guard: guard.call("live_output", asked))
 
 
-@router.get("/proof.export")
+@router.get("/proof.export", openapi_extra=_download("proof.export", _LINES))
 async def export(
     request: Request, who: Admitted, anonymise: bool = False, environments: bool = False
 ) -> Response:
@@ -102,10 +115,10 @@ async def export(
         while batch := list(islice(records, 32)):
             yield json.Encoder().encode_lines(batch)
 
-    return await station(request).transfers.stream(who, lines, "application/x-ndjson")
+    return await station(request).transfers.stream(who, lines, _LINES)
 
 
-@router.get("/watch")
+@router.get("/watch", openapi_extra=Shape("watch", answer=str).extra())
 async def watch(
     request: Request,
     who: Admitted,
@@ -120,16 +133,5 @@ async def watch(
         raise Forbidden(f"{worker} joined with another token")
     if mark == news.mark and not hub.is_closing:
         with hub.keeping(worker) if worker else nullcontext():
-            waits = [news.after(mark, _WATCH_SECONDS), _disconnection(request)]
-            tasks = list(map(asyncio.ensure_future, waits))
-            try:
-                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                for task in tasks:
-                    task.cancel()
+            await unless_hung_up(request.receive, news.after(mark, _WATCH_SECONDS))
     return _json(json.encode(news.mark))
-
-
-async def _disconnection(request: Request) -> None:
-    while (await request.receive())["type"] != "http.disconnect":
-        pass

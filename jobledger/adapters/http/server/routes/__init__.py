@@ -1,0 +1,1 @@
+"""`/v1/…`: the ledger as resources, for curl and other languages."""
