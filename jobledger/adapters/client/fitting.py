@@ -1,6 +1,5 @@
 """Whether a worker that is started here and now could ever run a job."""
 
-from jobledger.adapters.client import context
 from jobledger.adapters.worker.worker import offer
 from jobledger.domain.errors import NotFound, Refused
 from jobledger.domain.event import Fact
@@ -19,12 +18,12 @@ def site_for(port: Port, spec: Spec, what: str, site: str | None, slots: int | N
     names = [site] if site else spec.sites or [port.policy().default_site or LOCAL]
     # A ledger that has not been written to has no site yet, and will begin with this machine.
     known: dict[str, Site | None] = {each.name: each for each in port.sites()} or {LOCAL: None}
-    refusals = []
+    refusals, user = [], port.access.identity().name
     for name in names:
         try:
             if name not in known:
                 raise NotFound(f"there is no site {name!r}: see `jobledger site list`")
-            _check(spec, what, name, known[name], slots)
+            _check(spec, what, name, known[name], slots, user)
         except Refused as refusal:
             refusals.append(refusal)
         else:
@@ -32,12 +31,14 @@ def site_for(port: Port, spec: Spec, what: str, site: str | None, slots: int | N
     raise refusals[0]
 
 
-def _check(spec: Spec, what: str, name: str, site: Site | None, slots: int | None) -> None:
-    user = context.identity()[0]
+def _check(
+    spec: Spec, what: str, name: str, site: Site | None, slots: int | None, user: str
+) -> None:
     owner = spec.owner if spec.owner and "=" not in spec.owner else user
     job = begin(0, WHOLE, Fact(0, Submitted(spec, owner)))
     if site is not None:
-        admit_worker(site, user)
+        for each in dict.fromkeys((user, owner)):
+            admit_worker(site, each)
         if reason := requirements.exclusion(job, site):
             raise Refused(f"{what} cannot run at site {name}: {reason}")
     if lack := offer(slots, None, None, site).shortfall(job.needs):

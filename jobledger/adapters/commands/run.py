@@ -8,23 +8,19 @@ from contextlib import contextmanager
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
-from jobledger.adapters.client import waiting
+from jobledger.adapters.client import fitting, waiting
 from jobledger.adapters.client.client import Client
 from jobledger.adapters.client.views import JobInfo
 from jobledger.adapters.commands import data, job_options, submit, terminal
 from jobledger.adapters.commands.command import open_ledger
 from jobledger.adapters.commands.job_output import JobOutput
 from jobledger.adapters.commands.story import warn_stuck
-from jobledger.adapters.worker.worker import offer
-from jobledger.domain.errors import Refused
-from jobledger.domain.event import Fact
-from jobledger.domain.job.events import Submitted
-from jobledger.domain.job.ids import WHOLE
+from jobledger.adapters.executors.installed import is_remote
+from jobledger.adapters.worker.worker import Worker
 from jobledger.domain.job.spec import Spec
-from jobledger.domain.job.state import SUCCEEDED, Job, Needs, begin
-from jobledger.domain.matching import requirements
-from jobledger.domain.site.decisions import admit_worker
+from jobledger.domain.job.state import SUCCEEDED, Job
 from jobledger.domain.site.state import LOCAL
 
 
@@ -37,7 +33,7 @@ def run(key: str | None, dry_run: bool, slots: int | None, as_json: bool, **give
     It exits as they did, and Ctrl-C cancels them. With --json, their output goes to stderr.
     """
     specs, ledger = job_options.specs_from(**given), open_ledger()
-    _check_fit(ledger, specs, slots)
+    sites = _sites(ledger, specs, slots)
     if dry_run:
         return submit.check(ledger, specs, as_json)
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -45,7 +41,7 @@ def run(key: str | None, dry_run: bool, slots: int | None, as_json: bool, **give
             signal.signal(number, signal.default_int_handler)
     ids = [job.id for job in submit.store(ledger, specs, key)]
     status = 0
-    with _working_on(ledger, ids, slots), waiting.waiter(ledger.port, warn_stuck) as waiter:
+    with _working_on(ledger, ids, sites, slots), waiting.waiter(ledger.port, warn_stuck) as waiter:
         output = JobOutput(all_to_stderr=as_json)
         for id in _runnable(ledger, ids):
             output.show(waiter.follow(id, since=1))
@@ -56,34 +52,26 @@ def run(key: str | None, dry_run: bool, slots: int | None, as_json: bool, **give
     sys.exit(status)
 
 
-def _check_fit(ledger: Client, specs: list[Spec], slots: int | None) -> None:
-    capacity, user = offer(slots, None, None), ledger.port.access.identity().name
+def _sites(ledger: Client, specs: list[Spec], slots: int | None) -> list[str]:
+    """Where to work: here, or at sites that can be driven from here. Others have their workers."""
+    port = ledger.port
+    ours = {LOCAL, *(each.name for each in port.sites() if is_remote(str(each.executor)))}
+    default, chosen = port.policy().default_site or LOCAL, []
     for spec in specs:
-        if lack := capacity.shortfall(Needs(spec.cpus, spec.memory, spec.gpus)):
-            raise Refused(
-                f"{spec.name or 'the job'} can never run on this machine: {lack}. "
-                "Ask for less with --cpus, --memory or --gpus"
-            )
-    for site in (site for site in ledger.sites() if site.name == LOCAL):
-        for owner in {
-            user,
-            *(spec.owner for spec in specs if spec.owner and "=" not in spec.owner),
-        }:
-            admit_worker(site, owner)
-        for spec in specs:
-            job = begin(0, WHOLE, Fact(0, Submitted(spec, user)))
-            if spec.sites and LOCAL not in spec.sites:
-                continue
-            if reason := requirements.exclusion(job, site):
-                raise Refused(f"{spec.name or 'the job'} cannot run at site {LOCAL}: {reason}")
+        if names := tuple(name for name in spec.sites or [default] if name in ours):
+            what = spec.name or "the job"
+            chosen.append(fitting.site_for(port, replace(spec, sites=names), what, None, slots))
+    return list(dict.fromkeys(chosen)) or [LOCAL]
 
 
 @contextmanager
-def _working_on(ledger: Client, ids: list[str], slots: int | None) -> Iterator[None]:
-    worker = ledger.worker(slots=slots, only=ids, grace=0)
+def _working_on(
+    ledger: Client, ids: list[str], sites: list[str], slots: int | None
+) -> Iterator[None]:
+    workers = [ledger.worker(site=site, slots=slots, only=ids, grace=0) for site in sites]
     errors: list[BaseException] = []
 
-    def work() -> None:
+    def work(worker: Worker) -> None:
         try:
             worker.run()
         except BaseException as error:
@@ -94,9 +82,10 @@ def _working_on(ledger: Client, ids: list[str], slots: int | None) -> Iterator[N
         raise errors[0]
 
     signal.signal(signal.SIGUSR1, fail)
-    thread = threading.Thread(target=work, name="jobledger-worker")
+    threads = [threading.Thread(None, work, "jobledger-worker", [each]) for each in workers]
     try:
-        thread.start()
+        for thread in threads:
+            thread.start()
         yield
     except BaseException as error:
         why = "interrupted" if isinstance(error, KeyboardInterrupt) else "ended early"
@@ -104,8 +93,10 @@ def _working_on(ledger: Client, ids: list[str], slots: int | None) -> Iterator[N
         raise
     finally:
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)
-        worker.stop()
-        thread.join()
+        for worker in workers:
+            worker.stop()
+        for thread in threads:
+            thread.join()
 
 
 def _runnable(ledger: Client, ids: list[str]) -> Iterator[str]:
