@@ -2,32 +2,21 @@
 
 import os
 from contextlib import nullcontext
+from importlib import import_module
 
 import click
 
-from benchmarks import (
-    commands,
-    control,
-    experiments,
-    fairness,
-    imports,
-    matching,
-    past,
-    peers,
-    proof,
-    scale,
-    whatif,
-)
 from benchmarks.server import scratch_server
 
-_PARTS = {
-    part.__name__.rpartition(".")[2]: part
-    for part in (peers, commands, fairness, control, scale, matching, imports, past, proof, whatif, experiments)
-}
+#: Each is a module here with `rows(server)`.
+_PARTS = (
+    *("peers", "commands", "fairness", "control", "scale", "matching", "whatif", "imports"),
+    *("past", "proof", "experiments", "http", "pipelines"),
+)
 
 
 @click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(list(_PARTS)))
+@click.argument("parts", nargs=-1, type=click.Choice(_PARTS))
 @click.option(
     "--server", metavar="URL", help="A PostgreSQL that nothing else uses. Default: a new one."
 )
@@ -39,7 +28,7 @@ def main(parts: tuple[str, ...], server: str | None) -> None:
         for name in parts or _PARTS:
             print(f"\n### {name}\n\n| Work | Jobledger | Against | Ratio | Target | Met |")
             print("|---|---|---|---|---|---|", flush=True)
-            for row in _PARTS[name].rows(url):
+            for row in import_module(f"benchmarks.{name}").rows(url):
                 met = {True: "yes", False: "**no**", None: ""}[row.met]
                 print("|", " | ".join([*row[:-1], met]), "|", flush=True)
 

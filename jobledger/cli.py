@@ -44,6 +44,8 @@ COMMANDS = {
     },
     "Manage": {
         "experiment": ("experiment", "Start, follow and steer searches for the best parameters."),
+        "pipeline": ("pipeline", "Run steps that depend on each other, here or on SageMaker."),
+        "model": ("model", "See and approve the models that pipelines have registered."),
         "site": ("site", "Add, see, drain and export the sites where jobs run."),
         "limit": ("limit", "Limit what users, groups and projects may run or queue."),
         "policy": ("policy", "See or change the settings for sanity, retries and shares."),

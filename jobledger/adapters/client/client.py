@@ -15,6 +15,7 @@ from jobledger.adapters.client.filters import Filters
 from jobledger.adapters.client.granting import Granting
 from jobledger.adapters.client.importing import Importing
 from jobledger.adapters.client.limiting import Limiting
+from jobledger.adapters.client.pipelining import Pipelining
 from jobledger.adapters.client.proving import Proving
 from jobledger.adapters.client.siting import Siting
 from jobledger.adapters.client.supposing import Supposing
@@ -37,7 +38,16 @@ if TYPE_CHECKING:
 
 
 class Client(
-    Asking, Granting, Experimenting, Feeding, Importing, Limiting, Proving, Siting, Supposing
+    Asking,
+    Granting,
+    Experimenting,
+    Feeding,
+    Importing,
+    Limiting,
+    Pipelining,
+    Proving,
+    Siting,
+    Supposing,
 ):
     """One connection to a ledger. Use it from one thread at a time."""
 
@@ -109,8 +119,8 @@ class Client(
         only: Iterable[Id] | None = None,
         grace: float = 20.0,
         node: str | None = None,
-        experiment: int | None = None,
-        pipeline: int | None = None,
+        experiment: Id | None = None,
+        pipeline: Id | None = None,
         pilot: float | None = None,
         idle: float = 60.0,
     ) -> "Worker":
@@ -132,6 +142,8 @@ class Client(
             None if only is None else tuple(int(parse_id(id).partition("[")[0]) for id in only)
         )
         user = context.identity()[0]
+        experiment = None if experiment is None else int(self.experiment(experiment).id)
+        pipeline = None if pipeline is None else int(self.pipeline(pipeline).id)
         return Worker(
             self.port.another(),
             self._home,

@@ -1,17 +1,15 @@
 """One experiment: looking at it, steering it, working on it, and asking it for trials."""
 
-import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, SupportsFloat, TypedDict, Unpack, overload
 
-from jobledger.adapters.client import context
+from jobledger.adapters.client import context, supervising
 from jobledger.adapters.client.asked_trial import AskedTrial, Metric
 from jobledger.adapters.client.experiment_views import STATES, CurveInfo, ExperimentInfo, TrialInfo
 from jobledger.adapters.client.times import Past
-from jobledger.domain.errors import BadInput, JobledgerError, Refused, Unreachable
+from jobledger.domain.errors import BadInput, JobledgerError, Refused
 from jobledger.domain.event import PRESENT
 from jobledger.domain.experiment.plan import CHANGEABLE, Plan
 from jobledger.domain.experiment.state import Experiment as Stored
@@ -23,10 +21,6 @@ if TYPE_CHECKING:
     from jobledger.adapters.client.client import Client
 
 OnProgress = Callable[[ExperimentInfo], None]
-
-_LOOK_EVERY, _TELL_EVERY = 0.05, 0.25
-#: How long a wait outlasts a ledger that cannot be reached.
-_OUTAGE = 60.0
 
 
 class Limits(TypedDict, total=False):
@@ -132,24 +126,12 @@ class Experiment:
     def _wait(
         self, timeout: float | None, on_progress: OnProgress | None, errors: list[BaseException]
     ) -> ExperimentInfo:
-        began = heard_at = due = time.monotonic()
-        while not errors:
-            now = time.monotonic()
-            try:
-                if self._port.get(self._number).state != "running":
-                    return self.show()
-                if on_progress and now >= due:
-                    on_progress(self.show())
-                    # Looking takes at most a twentieth of the time, however many trials there are.
-                    due = now + max(_TELL_EVERY, 20 * (time.monotonic() - now))
-                heard_at = now
-            except Unreachable:
-                if now - heard_at > _OUTAGE:
-                    raise
-            if timeout is not None and now - began >= timeout:
-                raise TimeoutError(f"experiment {self.id} has not ended after {timeout:g} s")
-            time.sleep(_LOOK_EVERY)
-        raise errors[0]
+        def has_ended() -> bool:
+            return self._port.get(self._number).state != "running"
+
+        look = (lambda: on_progress(self.show())) if on_progress else None
+        supervising.wait(f"experiment {self.id}", has_ended, look, timeout, errors)
+        return self.show()
 
     def site_to_work_at(self, site: str | None = None, slots: int | None = None) -> str:
         """Where `work` would run the trials. Refused if they could never fit."""
@@ -169,13 +151,6 @@ class Experiment:
         """Run its trials, and no other jobs, until it ends. Ctrl-C or an error stops it."""
         site = self.site_to_work_at(site, slots)
         worker = self._ledger.worker(site=site, slots=slots, grace=0, experiment=self._number)
-        errors: list[BaseException] = []
-
-        def run() -> None:
-            try:
-                worker.run()
-            except BaseException as error:
-                errors.append(error)
 
         def look(now: ExperimentInfo) -> None:
             if any(reason.code == "never" for reason in now.reasons):
@@ -183,16 +158,12 @@ class Experiment:
             if on_progress:
                 on_progress(now)
 
-        thread = threading.Thread(target=run, name="jobledger-worker")
-        thread.start()
-        try:
-            return self._wait(None, look, errors)
-        except BaseException as error:
-            self.stop_for(error)
-            raise
-        finally:
-            worker.stop()
-            thread.join()
+        with supervising.working(worker) as errors:
+            try:
+                return self._wait(None, look, errors)
+            except BaseException as error:
+                self.stop_for(error)
+                raise
 
     def stop_for(self, error: BaseException) -> None:
         """Stop it because whoever worked on it cannot go on, and say so on the error."""

@@ -91,6 +91,15 @@ def open_ledger() -> "Client":
     return click.get_current_context().with_resource(installation().open())
 
 
+def interrupt_on_termination() -> None:
+    """Let SIGTERM and a closed terminal act as Ctrl-C does, unless `nohup` says otherwise."""
+    import signal
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+
+
 def options(*each: Callable[[F], F]) -> Callable[[F], F]:
     """Several options as one decorator."""
 

@@ -1,6 +1,5 @@
 """`experiment`."""
 
-import signal
 import sys
 from typing import Any
 
@@ -17,7 +16,12 @@ from jobledger.adapters.commands import (
     selection,
     terminal,
 )
-from jobledger.adapters.commands.command import Group, open_ledger, options
+from jobledger.adapters.commands.command import (
+    Group,
+    interrupt_on_termination,
+    open_ledger,
+    options,
+)
 from jobledger.domain.errors import Refused
 from jobledger.domain.event import PRESENT, Cut
 from jobledger.domain.quantities import parse_duration
@@ -189,9 +193,7 @@ def _work(
     ledger: Client, it: Experiment, site: str | None, slots: int | None, as_json: bool
 ) -> None:
     try:
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) is not signal.SIG_IGN:
-                signal.signal(number, signal.default_int_handler)
+        interrupt_on_termination()
         terminal.warn(f"Working on experiment {it.id} at site {site}.")
         with experiment_progress.shown(it) as on_progress:
             end = it.work(site=site, slots=slots, on_progress=on_progress)

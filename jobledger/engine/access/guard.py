@@ -275,24 +275,37 @@ class Guard:
                 raise Forbidden(f"job {job} has no such file that this token may read")
         return self._engine.read_file(digest, start)
 
+    def _holds(self, job: Job) -> bool:
+        return self._role == "worker" and job.state in ACTIVE and self.is_mine(str(job.worker))
+
+    def experiments_trial(self, experiment: int, number: int, cut: Cut) -> x.Shown:
+        found = self._engine.experiments.trial(experiment, number, cut)
+        if self._role == "worker" and not self._holds(self._job(found.trial.job or "0")):
+            raise Forbidden(f"this token's workers do not run trial {found.trial.id}")
+        return found
+
     def _readable(self, detail: m.Detail) -> set[str | None]:
         job, script = detail.job, detail.spec and detail.spec.script
         inputs = {script.digest if script else None, *(job.sandboxes or ())}
         if self._role == "worker":
-            return inputs if job.state in ACTIVE and self.is_mine(str(job.worker)) else set()
+            return inputs if self._holds(job) else set()
         self._own(job.owner, f"job {job.id}")
         return inputs | {file.digest for each in detail.attempts for file in each.outcome.files}
 
     def live_output(self, id: str, attempt: int, stream: m.Stream, start: int) -> Iterator[bytes]:
         job = self._job(id)
-        self._own(job.owner, f"job {id}")
+        if not self._holds(job):
+            if self._role == "worker":
+                raise Forbidden(f"this token's workers do not hold job {id}")
+            self._own(job.owner, f"job {id}")
         return self._engine.live_output(job.id, attempt, stream, start)
 
     def sandboxes(self) -> list[m.Sandbox]:
         return [s for s in self._engine.sandboxes() if self._is_operator or s.owner == self._name]
 
     def jobs(self, ids: Sequence[str]) -> list[Job]:
-        return self._seen(self._engine.jobs([parse_id(id) for id in ids]))
+        found = self._engine.jobs([parse_id(id) for id in ids])
+        return list(map(privacy.bare, found)) if self._role == "worker" else self._seen(found)
 
     def page(self, wanted: JobFilter, after: str | None, limit: int = m.CHUNK) -> list[Job]:
         return self._seen(self._engine.page(wanted, after and parse_id(after), _bounded(limit)))

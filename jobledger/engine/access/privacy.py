@@ -11,7 +11,7 @@ from jobledger.domain.experiment.plan import Plan
 from jobledger.domain.job.events import NO_RESULT, Outcome, SandboxAssigned, Submitted
 from jobledger.domain.job.ids import STREAM_PREFIX
 from jobledger.domain.job.spec import NO_KWARGS, Spec
-from jobledger.domain.job.state import Job
+from jobledger.domain.job.state import Job, Needs
 from jobledger.domain.job.work import Work
 from jobledger.domain.ledger import Context
 from jobledger.domain.pipeline.events import (
@@ -61,6 +61,16 @@ def outcome(it: Outcome) -> Outcome:
 
 def job(it: Job, reader: str) -> Job:
     return it if it.sandboxes is None or it.owner == reader else replace(it, sandboxes=None)
+
+
+def bare(it: Job) -> Job:
+    """All that a worker needs in order to clear up after attempts that are over."""
+    times = it.submitted_at, it.changed_at, it.ready_at
+    return Job(
+        it.number, it.element, it.version, it.state, it.attempt, *times, 0, Needs(), None,
+        site=it.site, worker=it.worker, started_at=it.started_at, ended_at=it.ended_at,
+        native_id=it.native_id,
+    )  # fmt: skip
 
 
 def node(it: Node) -> Node:

@@ -3,20 +3,16 @@
 from jobledger.domain.token import Role
 
 _OPERATIONS: dict[tuple[Role, ...], str] = {
-    (
-        "viewer",
-        "submitter",
-        "operator",
-        "worker",
-    ): "access.identity backlog now read_file sites watch",
+    ("viewer", "submitter", "operator", "worker"): """
+        access.identity backlog experiments.trial jobs live_output now read_file sites watch""",
     ("viewer", "submitter", "operator"): """
-        audit count detail follow head jobs limits live_output newest page policy replay resolve
+        audit count detail follow head limits newest page policy replay resolve
         sandboxes steps why workers imports.listing
         past.catch_up past.count past.newest past.page past.sites past.time_of past.usage
         past.what_if past.workers
         experiments.best experiments.curve experiments.overview experiments.overviews
         pipelines.get pipelines.lineage pipelines.models pipelines.status
-        pipelines.statuses pipelines.steps experiments.get experiments.trial experiments.trials
+        pipelines.statuses pipelines.steps experiments.get experiments.trials
         feeds.drop_subscription feeds.lags feeds.reset_subscription feeds.save feeds.subscribe
         feeds.subscriptions""",
     ("submitter", "operator"): """

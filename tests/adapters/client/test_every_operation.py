@@ -8,12 +8,14 @@ from datetime import UTC, datetime
 from itertools import islice
 
 import pytest
+from msgspec import Raw
 
 from jobledger import BadInput, JobSpec, Ledger, Refused
 from jobledger.adapters.http import wire
 from jobledger.adapters.http.link import Link
 from jobledger.adapters.http.remote import RemotePort
 from jobledger.domain.errors import Forbidden
+from jobledger.domain.pipeline.definition import Definition, Step
 from jobledger.engine import operations
 from jobledger.engine.access.roles import ROLES
 from tests.adapters.importer.test_import import T, life
@@ -255,3 +257,19 @@ def test_the_backlog_says_how_many_pilots_are_wanted(ledger, crossing):
     ledger.add_site("hpc", executor="slurm", options={"pilots": "2"})
     ledger.submit(JobSpec(command=["true"], walltime="1m"))
     assert ledger.port.backlog("hpc").wanted == 1
+
+
+@crosses(
+    """pipelines.start pipelines.stop pipelines.retry pipelines.get pipelines.status
+    pipelines.statuses pipelines.steps pipelines.models pipelines.lineage pipelines.review"""
+)
+def test_a_pipeline_runs_and_registers_a_model(ledger, crossing):
+    request = b'{"ModelPackageGroupName": "g", "Score": {"Get": "Steps.fit.Result"}}'
+    fit = Step("fit", job=JobSpec(function="math:hypot", args=[3, 4]).to_spec())
+    run = ledger.start_pipeline(Definition((fit, Step("register", "RegisterModel", Raw(request)))))
+    assert run.stop(reason="too early").state == "stopped"
+    run.retry()
+    assert run.work().state == ledger.pipelines()[0].state == "succeeded"
+    assert [step.needs for step in run.steps()] == [[], ["fit"]]
+    assert ledger.review_model("g", 1, "Approved") == ledger.models()[0]
+    assert ledger.lineage("g", 1).sources[1].values == {"Steps.fit.Result": 5}

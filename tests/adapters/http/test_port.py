@@ -187,7 +187,8 @@ def test_a_worker_reports_only_on_attempts_that_it_holds(ledger, holder, workdir
         lambda: two.port.sync(Sync(one.name, 9)),
         lambda: two.port.leave(one.name, "forged"),
         lambda: list(two.port.read_file(order.sandboxes[0], 0, "1")),
-        lambda: two.port.jobs(["1"]),
+        lambda: two.port.detail("1", PRESENT),
+        lambda: list(two.port.live_output("1", 1, "stdout", 0)),
         lambda: Puppet(two.port, site="far"),
         lambda: Puppet(holder("bob").port),
         lambda: Puppet(holder("bob").port, only=(2,)),
@@ -195,6 +196,7 @@ def test_a_worker_reports_only_on_attempts_that_it_holds(ledger, holder, workdir
         with pytest.raises(Forbidden):
             attempt()
     assert b"input" in b"".join(one.port.read_file(order.sandboxes[0], 0, "1"))
+    assert [(job.state, job.owner) for job in two.port.jobs(["1"])] == [("matched", None)]
     ledger.cancel(1)
     one.end("1")
     assert ledger.history(1)[-1].type == "job.report-refused"

@@ -1,0 +1,266 @@
+"""`pipeline`."""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import click
+from msgspec import json, structs
+
+from jobledger.adapters.client.client import Client
+from jobledger.adapters.client.pipeline_run import PipelineRun
+from jobledger.adapters.client.pipeline_views import PipelineInfo, StepInfo
+from jobledger.adapters.commands import data, graphs, selection, terminal, wording
+from jobledger.adapters.commands.command import (
+    Group,
+    interrupt_on_termination,
+    open_ledger,
+    options,
+)
+from jobledger.domain.errors import BadInput
+from jobledger.domain.pipeline.definition import Definition
+from jobledger.domain.quantities import format_duration
+from jobledger.domain.site.state import LOCAL
+
+#: A larger graph shows only the steps that run or went wrong.
+_MOST_SHOWN = 60
+#: Seconds between lines of progress, and before a wait is worth explaining.
+_PAUSE = 3.0
+
+_wait_options = options(
+    click.option("--wait", is_flag=True, help="Run its steps here until it ends."),
+    click.option("--slots", type=click.IntRange(1), help="CPUs for --wait to use. Default: all."),
+)
+_reason_option = click.option("--reason", help="Recorded with the change.")
+
+
+def _pair_option(*names: str, metavar: str, help: str) -> Callable[[Any], Any]:
+    def read(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
+        for text in texts:
+            if "=" not in text:
+                raise click.BadParameter(f"write {text!r} as {metavar}")
+        return dict(text.split("=", 1) for text in texts)
+
+    return click.option(*names, multiple=True, metavar=metavar, callback=read, help=help)
+
+
+def _read(file: str) -> Definition:
+    from jobledger.adapters.formats.reading import read_pipeline
+
+    reading = read_pipeline(file)
+    for warning in reading.warnings:
+        terminal.warn(f"warning: {warning}")
+    assert reading.pipeline is not None
+    return reading.pipeline
+
+
+@click.group(cls=Group)
+def pipeline() -> None:
+    """Run steps that depend on each other, and refer to each other's results."""
+
+
+@pipeline.command()
+@click.argument("file", type=click.Path(readable=False))
+@_pair_option("-p", "--parameter", "parameters", metavar="NAME=VALUE", help="A parameter's value.")
+@click.option("--site", help="Where its steps run, unless they name a site.")
+@_pair_option("--map", "maps", metavar="s3://PREFIX=DIR", help="A directory in place of S3.")
+@_pair_option("--image", "images", metavar="OLD=NEW", help="Another image; OLD may be *.")
+@click.option("--on-host", is_flag=True, help="Use the host's programs in place of every image.")
+@_pair_option("--instance", "instances", metavar="OLD=NEW", help="Another type, or `local`.")
+@click.option("--max-cpus", type=click.IntRange(1), help="The most that an instance counts as.")
+@click.option("--max-memory", metavar="SIZE", help="The same, for memory.")
+@click.option("--max-gpus", type=click.IntRange(0), help="The same, for GPUs.")
+@click.option("--max-walltime", metavar="DURATION", help="The same, for a step's run time.")
+@_wait_options
+def start(
+    file: str,
+    parameters: dict[str, str],
+    wait: bool,
+    slots: int | None,
+    as_json: bool,
+    **where: Any,
+) -> None:
+    """Start a pipeline from our own file, or from SageMaker's, Pegasus's or WfFormat.
+
+    It prints the id. With --wait it works on that pipeline alone, and exits with 1 unless it
+    succeeded. Ctrl-C then stops the pipeline, which can be retried.
+    """
+    definition, ledger = _read(file), open_ledger()
+    if wait:
+        where = _within_this_machine(ledger, slots, where)
+    try:
+        run = ledger.start_pipeline(definition, parameters, **where)
+    except BadInput as error:
+        raise BadInput(f"{file}: {error}") from None
+    _go_on(ledger, run, wait, slots, as_json)
+
+
+def _within_this_machine(
+    ledger: Client, slots: int | None, where: dict[str, Any]
+) -> dict[str, Any]:
+    """An instance type says what suffices in the cloud, and would wait for ever on a laptop."""
+    from jobledger.adapters.worker.worker import offer
+
+    name = where["site"] or ledger.policy().default_site or LOCAL
+    if any(site.name == name and site.executor != "local" for site in ledger.sites()):
+        return where
+    has = offer(slots, None, None)
+    most = {"max_cpus": has.cpus, "max_memory": f"{has.memory}b", "max_gpus": has.gpus}
+    return where | {name: amount for name, amount in most.items() if where[name] is None}
+
+
+@pipeline.command()
+@click.argument("id")
+@click.option("--from", "start", metavar="STEP", help="Run this again too, and all that follow.")
+@_wait_options
+@_reason_option
+def retry(
+    id: str, start: str | None, wait: bool, slots: int | None, reason: str | None, as_json: bool
+) -> None:
+    """Go on from the steps that failed or were stopped. Those that succeeded stand.
+
+    With --wait, it also takes up a pipeline whose `--wait` was killed.
+    """
+    ledger = open_ledger()
+    run = ledger.pipeline(id)
+    if not (wait and start is None and run.show().state == "running"):
+        run.retry(start=start, reason=reason)
+    _go_on(ledger, run, wait, slots, as_json)
+
+
+def _go_on(ledger: Client, run: PipelineRun, wait: bool, slots: int | None, as_json: bool) -> None:
+    if not wait:
+        _show(run, True) if as_json else print(run.id)
+        for reason in run.show().reasons:
+            if reason.code in ("no-worker", "no-site", "too-big", "never"):
+                terminal.warn(f"warning: {reason.message}")
+        return
+    interrupt_on_termination()
+    terminal.warn(f"Working on pipeline {run.id}.")
+    end = run.work(slots=slots, on_progress=_Progress().update)
+    steps = _show(run, as_json)
+    if end.state != "succeeded":
+        sys.stdout.flush()
+        for step in [each for each in steps if each.state == "failed" and each.job][:1]:
+            for reason in ledger.why(str(step.job)).reasons:
+                for line in reason.message.split("\n") if reason.code == "stderr" else ():
+                    terminal.warn(f"{step.name}: {line}")
+        sys.exit(1)
+
+
+class _Progress:
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+        self._counts: dict[str, int] = {}
+        self._moved_at = self._told_at = time.monotonic()
+
+    def update(self, it: PipelineInfo) -> None:
+        now = time.monotonic()
+        if it.counts != self._counts and now - self._told_at >= _PAUSE / 3:
+            self._counts, self._moved_at, self._told_at = it.counts, now, now
+            terminal.warn(f"steps: {terminal.counted(it.counts)}")
+        for reason in it.reasons if now - self._moved_at > _PAUSE else ():
+            if reason.code not in (*self._said, "busy", "queued", "reserved", "matched"):
+                self._said.add(reason.code)
+                terminal.warn(reason.message)
+
+
+@pipeline.command()
+@click.argument("id")
+@_reason_option
+def stop(id: str, reason: str | None, as_json: bool) -> None:
+    """Cancel the steps that run, and begin no more. A retry goes on from there."""
+    run = open_ledger().pipeline(id)
+    now = run.stop(reason=reason)
+    _show(run, True) if as_json else print(f"Pipeline {run.id} is {now.state}.")
+
+
+@pipeline.command("list")
+@selection.past_options
+@data.csv_option
+def list_pipelines(as_json: bool, as_csv: bool, **past: Any) -> None:
+    """List every run."""
+    runs = open_ledger().pipelines(**past)
+    if not data.print_rows(runs, PipelineInfo.__struct_fields__, as_json, as_csv):
+        terminal.table(
+            ("id", "name", "state", "owner", "started", "steps"),
+            [
+                (r.id, r.name, r.state, r.owner, r.started_at, terminal.counted(r.counts))
+                for r in runs
+            ],
+        )
+
+
+@pipeline.command()
+@click.argument("id")
+@click.option("--format", "form", type=click.Choice(["mermaid", "dot"]), help="Write the graph.")
+@click.option("--all", "is_whole", is_flag=True, help="Show every step of a large graph.")
+@selection.past_options
+def show(id: str, form: str | None, is_whole: bool, as_json: bool, **past: Any) -> None:
+    """Draw a pipeline's graph, with the state of each step."""
+    run = open_ledger().pipeline(id)
+    if form is None:
+        _show(run, as_json, is_whole, **past)
+    else:
+        print("\n".join((graphs.dot if form == "dot" else graphs.mermaid)(run.steps(**past))))
+
+
+@pipeline.command()
+@click.argument("file", type=click.Path(readable=False))
+def export(file: str, as_json: bool) -> None:
+    """Print a pipeline's file as a SageMaker definition."""
+    from jobledger.adapters.formats.pipelines.exporting import to_sagemaker
+
+    print(json.format(json.encode(to_sagemaker(_read(file))), indent=0 if as_json else 2).decode())
+
+
+def _show(run: PipelineRun, as_json: bool, is_whole: bool = False, **past: Any) -> list[StepInfo]:
+    it, steps = run.show(**past), run.steps(**past)
+    if as_json:
+        data.print_json(structs.asdict(it) | {"steps": steps})
+        return steps
+    terminal.pairs(
+        {
+            "pipeline": f"{it.id} ({it.name})",
+            "state": it.state,
+            "reason": it.reason,
+            "owner": it.owner,
+            "site": it.site,
+            "parameters": wording.brief(it.parameters),
+            "started": it.started_at,
+            "ended": it.ended_at,
+            "steps": terminal.counted(it.counts),
+            "waits": "; ".join(reason.message for reason in it.reasons),
+        }
+    )
+    shown = graphs.ordered(steps)
+    marks = graphs.lanes(shown)
+    rows = list(zip(marks, shown, strict=True))
+    if len(rows) > _MOST_SHOWN and not is_whole:
+        notable = [s for s in shown if s.state in ("running", "failed", "cancelled")][:_MOST_SHOWN]
+        rows = [("", step) for step in notable]
+        terminal.warn(
+            f"Only steps that run or went wrong are shown: --all shows all {len(steps):,}."
+        )
+    if rows:
+        print()
+        terminal.table(
+            ("graph", "step", "type", "state", "job", "took", "detail"),
+            [(mark, s.name, s.type, s.state, s.job, _took(s), _detail(s)) for mark, s in rows],
+        )
+    return steps
+
+
+def _took(step: StepInfo) -> str | None:
+    if not (step.started_at and step.ended_at and (step.job or step.experiment)):
+        return None
+    return format_duration((step.ended_at - step.started_at).total_seconds())
+
+
+def _detail(step: StepInfo) -> str | None:
+    if step.cached_from:
+        return f"from the cache: pipeline {step.cached_from} made it"
+    if step.outcome is not None:
+        return str(step.outcome).lower()
+    return step.reason or (step.experiment and f"experiment {step.experiment}")
