@@ -175,6 +175,8 @@ class Client(
         """Try a site with a tiny job. Each step is `ok`, a `warning`, a `fault` or `skipped`."""
         from jobledger.adapters.checking.check import check
 
+        # In a database that is still empty, this makes the ledger and its site `local`.
+        self.port.tidy()
         found = []
         for finding in check(self, self.site(name), self._access, timeout):
             found.append(finding)

@@ -8,6 +8,7 @@ from jobledger.adapters.histories.history import Item
 from jobledger.adapters.histories.slurm import live, parsable
 from jobledger.adapters.watching.source import Listing, answer, read, run
 from jobledger.domain.errors import BadInput
+from jobledger.domain.job.observed import sighting
 from jobledger.domain.job.records import Record
 from jobledger.domain.site.events import Node
 
@@ -40,7 +41,7 @@ class SlurmSource:
         if done.status == 127 or "storage is disabled" in done.stderr:
             self._has_accounting = False
             return None
-        return read(done, "sacct")
+        return [item for item in read(done, "sacct") if not _is_placeholder(item)]
 
     def nodes(self) -> list[Node]:
         try:
@@ -52,3 +53,9 @@ class SlurmSource:
         mark = f"@{os.urandom(4).hex()}@"
         options = ["--all", "--noheader", f"--Format={live.layout(fields, mark)}"]
         return answer(run(self._shell, [*argv, *options]), argv[0]).text, mark
+
+
+def _is_placeholder(item: Item) -> bool:
+    """For some seconds, accounting can have a short job's end and not its start. It then has no
+    partition, and an array's element has an id that nothing else knows it by."""
+    return isinstance(item, Record) and not any(sighting(fact).queue for fact in item.facts)

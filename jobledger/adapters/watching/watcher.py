@@ -28,9 +28,10 @@ from jobledger.domain.job.records import Record
 from jobledger.domain.job.state import HELD, RUNNING, WAITING, Job
 from jobledger.domain.quantities import SECOND, format_duration
 from jobledger.domain.site import decisions
-from jobledger.domain.site.description import UNDESCRIBED
+from jobledger.domain.site.description import Description
 from jobledger.domain.site.events import Dialect, Node
 from jobledger.domain.site.pilots import SCHEDULERS
+from jobledger.domain.site.state import LOCAL
 from jobledger.engine.imports.port import Delivery
 from jobledger.engine.port import Port
 
@@ -63,9 +64,9 @@ class Watcher:
     ) -> None:
         decisions.check_name(name)
         site = next((each for each in port.sites() if each.name == name), None)
-        if site is not None:
-            decisions.check_observable(site)
-        said = site.description if site else UNDESCRIBED
+        # A ledger that is still empty will have `local` as soon as anything is written.
+        said = site.description if site else Description("local" if name == LOCAL else None)
+        decisions.check_observable(name, said.executor)
         if scheduler not in ((None, said.executor) if said.executor else (None, *SCHEDULERS)):
             known = said.executor or " or ".join(SCHEDULERS)
             raise BadInput(f"site {name} can be watched as {known}, and not as {scheduler}")

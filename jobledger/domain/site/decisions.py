@@ -115,10 +115,10 @@ def add_observed(now: int) -> list[Fact]:
     return [Fact(now, events.SiteAdded(None, _NOTHING, ()))]
 
 
-def check_observable(site: Site) -> None:
-    if site.executor not in (None, *pilots.SCHEDULERS):
+def check_observable(name: str, executor: str | None) -> None:
+    if executor not in (None, *pilots.SCHEDULERS):
         raise Refused(
-            f"site {site.name} runs jobs of its own, and not through Slurm or PBS: record the "
+            f"site {name} runs jobs of its own, and not through Slurm or PBS: record the "
             "cluster under another name"
         )
 
@@ -127,7 +127,7 @@ def observe(
     site: Site, nodes: Sequence[events.Node], dialect: events.Dialect | None, now: int
 ) -> list[Fact]:
     """What an import says of the site itself, if it is news."""
-    check_observable(site)
+    check_observable(site.name, site.executor)
     facts = []
     if dialect is not None and dialect != site.dialect:
         facts.append(Fact(now, events.DialectSet(dialect)))

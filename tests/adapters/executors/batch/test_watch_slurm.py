@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import threading
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -49,7 +50,7 @@ def watching(ledger, **options):
 
 @both_ways
 def test_every_job_is_recorded_as_it_stands_and_only_once(ledger, cli, slurm, sbatch, reach):
-    name = "a|b\n1|é$(x) "
+    name = "a|b é$(x)"
     failed, killed = sbatch("exit 3", "-J", name, "--mem=50", "-t3"), sbatch("kill -9 $$")
     running, held = sbatch("sleep 100", "-c2"), sbatch("true", "--hold")
     array = sbatch("true", "--array=1-2", "-p", "closed")
@@ -91,6 +92,17 @@ def test_every_job_is_recorded_as_it_stands_and_only_once(ledger, cli, slurm, sb
     assert [each.state for each in ledger.attempts(f"hpc:{running}")] == ["cancelled"]
 
 
+def test_a_name_cannot_pass_for_another_job(ledger, slurm, sbatch):
+    name = "x\n999|root|RUNNING\n"
+    id = sbatch("true", "--hold", "-J", name)
+    try:
+        poll = ledger.watch_site("hpc", once=True)
+    finally:
+        slurm.run("scontrol", "update", f"job={id}", "name=plain")
+    assert ledger.job(f"hpc:{id}").name == name
+    assert (poll.jobs, poll.rejected) == (len(slurm.jobs()), 0)
+
+
 def test_a_requeued_job_stays_one_job(ledger, slurm, sbatch, reach, eventually):
     id = sbatch("sleep 100")
     reach(RUNNING=[id])
@@ -103,8 +115,27 @@ def test_a_requeued_job_stays_one_job(ledger, slurm, sbatch, reach, eventually):
         ledger.watch_site("hpc", once=True)
         assert ledger.job(f"hpc:{id}").state == "waiting"
         assert [each.state for each in ledger.attempts(f"hpc:{id}")] == ["failed"] * attempt
-        slurm.run("scontrol", "update", f"job={id}", "starttime=now")
-        reach(RUNNING=[id])
+        if attempt == 1:
+            time.sleep(2)  # A node refuses a job in the second in which it killed it.
+            slurm.run("scontrol", "update", f"job={id}", "starttime=now")
+            reach(RUNNING=[id])
+
+
+@pytest.mark.parametrize("order", [("watch", "import"), ("import", "watch")])
+def test_it_merges_with_an_import(ledger, slurm, sbatch, reach, workdir, order):
+    """The file has the scheduler's own times. `test_watch_accounting.py` has a real `sacct`."""
+    id = sbatch("exit 3")
+    reach(FAILED=[id])
+    row = slurm.run("env", "SLURM_TIME_FORMAT=%s", "squeue", "-htall", "-j", id, "-o%i|%T|%V|%S|%e")
+    (workdir / "sacct").write_text(f"ExitCode|JobID|State|Submit|Start|End\n3:0|{row}")
+    for step in order:
+        if step == "watch":
+            ledger.watch_site("hpc", once=True)
+        else:
+            ledger.import_history("sacct", site="hpc")
+    job = ledger.job(f"hpc:{id}")
+    assert (job.state, job.exit_code, job.owner) == ("failed", 3, "root")
+    assert len(ledger.attempts(job.id)) == 1 and ledger.count() == len(slurm.jobs())
 
 
 def test_an_outage_changes_nothing(ledger, slurm, sbatch, reach, eventually):
@@ -153,7 +184,7 @@ def test_it_goes_through_ssh_until_it_is_stopped(cli, ledger, sshd, sbatch, monk
     assert ledger.job(f"hpc:{id}").state == "held"
 
 
-def test_what_cannot_be_watched_is_refused(ledger, monkeypatch):
+def test_what_cannot_be_watched_is_refused(ledger, slurm):
     with pytest.raises(Refused, match="not through Slurm or PBS"):
         ledger.watch_site("local", once=True)
     with pytest.raises(BadInput, match="above 0"):
