@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from jobledger.adapters.executors.batch.scheduler import Request
-from jobledger.adapters.formats.pbs.reader import _attributes, _Qsub
+from jobledger.adapters.formats.pbs.reader import Qsub, attributes_of
 from jobledger.adapters.formats.reading import Source
 from jobledger.adapters.formats.scripts.header import Directive, read_header
 from jobledger.adapters.formats.scripts.options import Option, split_options
@@ -38,7 +38,7 @@ class Asked:
         if option.name == "-L":
             self.tasks.append(option.value)
         elif option.name in ("-l", "-W"):
-            for name, value in _attributes(option):
+            for name, value in attributes_of(option):
                 self.set(option.name, name, value)
         elif option.name not in _IDLE:
             self.options[option.name] = None if option.written is None else option.value
@@ -67,7 +67,7 @@ def read(request: Request) -> Asked:
         if asked.tasks:
             asked.tasks = [each.value for each in own if each.name == "-L"] or asked.tasks
         for option in own:
-            for name, value in _attributes(option) if option.name in ("-l", "-W") else ():
+            for name, value in attributes_of(option) if option.name in ("-l", "-W") else ():
                 if name in ("select", "nodes", "procs", "group_list"):
                     asked.set(option.name, name, value)
     return asked
@@ -75,4 +75,4 @@ def read(request: Request) -> Asked:
 
 def _options(directives: Iterable[Directive]) -> Iterator[Option]:
     for directive in directives:
-        yield from split_options(directive, _Qsub())
+        yield from split_options(directive, Qsub())

@@ -110,10 +110,6 @@ class Pbs:
         listed = self._for_each(ids, "qstat", "-x", "-f", "-w", "-E")
         return self._read(listed, is_history=True)
 
-    def listing(self) -> str:
-        """Everybody's jobs that have not ended, as `qstat -f` lists them."""
-        return self._ask("qstat", "-f", "-t", *(() if self.flavour == "torque" else ("-w",)))
-
     def cancel(self, ids: Collection[str]) -> None:
         self._for_each(ids, "qdel")
 

@@ -57,7 +57,8 @@ def _for_pbs_pro(request: Request, asked: Asked) -> list[str]:
 
     # Without -f, a qsub in the background does the work, and may do it after this one is killed.
     asked.options["-f"] = None
-    words = ["-l", f"select={chunks.canonical()}"]
+    # With -k oed, the log is written in place where the node can, and not copied there afterwards.
+    words = ["-k", "oed", "-l", f"select={chunks.canonical()}"]
     if not (array := request.array):
         return [*words, "-o", request.log, "-r", "y" if request.may_rerun else "n"]
     # It refuses an array that is not rerunnable. The wrapper keeps an attempt from running twice.

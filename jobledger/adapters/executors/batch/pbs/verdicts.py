@@ -19,7 +19,7 @@ from jobledger.domain.site.events import Dialect
 #: Three lines in four are of no use here, and a poll may cover ten thousand jobs.
 _WANTED = re.compile(
     r"\n(Job Id: .*|    (?:Job_Name|job_state|substate|comment|sched_hint|Hold_Types|run_count"
-    r"|stime|start_time|[Ee]xit_status|resources_used\.(?:cput|mem)) = .*(?:\n\t.*)*)"
+    r"|start_count|stime|start_time|[Ee]xit_status|resources_used\.(?:cput|mem)) = .*(?:\n\t.*)*)"
 )
 #: How much is free just now, which would make every poll's reason a new one.
 _AVAILABLE = re.compile(r" A: \S+(?= T: )")
@@ -70,8 +70,9 @@ def seen(native_id: str, job: Attributes, dialect: Dialect) -> Seen:
     standing = qstat.STANDINGS.get(letter, "queued")
     if standing == "running":
         return Seen(called, standing, _REASONS.get(letter), True, *_use(job))
-    # A waiting element has its array's start time.
-    return Seen(called, standing, _reason(letter, job), has_started and "run_count" in job)
+    # A requeued job loses its start time, and a waiting element has its array's.
+    runs = attributes.count(job.get("run_count") or job.get("start_count"))
+    return Seen(called, standing, _reason(letter, job), bool(runs))
 
 
 def last_words(log: str) -> Ending | None:
@@ -111,8 +112,6 @@ def _ending(job: Attributes, dialect: Dialect, has_started: bool) -> Ending:
     by = found[1] if (found := _DELETER.search(job.get("comment", ""))) else None
     if by and by.startswith("Scheduler@"):
         return Ending("failed", "was deleted to make room for another job", Cause.PREEMPTED)
-    if ending.cause is Cause.NODE:
-        return exits.ending(status or "", dialect, has_started)
     if not has_started:
-        return exits.NEVER_STARTED
+        return exits.NEVER_STARTED if "run_count" not in job else Ending("cancelled", "deleted")
     return ending._replace(kind="cancelled", message=f"deleted by {by}" if by else "deleted")
