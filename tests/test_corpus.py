@@ -20,6 +20,8 @@ import pytest
         "pegasus-sites",
         "kubeflow",
         "nni",
+        "sagemaker",
+        "pegasus-workflows",
     ],
 )
 def test_the_corpus_is_read_as_expected(shared, workdir, folder):

@@ -38,7 +38,7 @@ def _size(value: object, info: ValidationInfo) -> int | None:
     return parse_size(str(value))
 
 
-def _duration(value: object, info: ValidationInfo) -> float | None:
+def duration(value: object, info: ValidationInfo) -> float | None:
     if isinstance(value, timedelta):
         return value.total_seconds()
     if isinstance(value, int | float) and info.context != FROM_FILE and abs(value) < 1e15:
@@ -169,7 +169,7 @@ class JobSpec(BaseModel):
     memory: Size = Field(default=None, description="Memory to set aside and enforce, such as 4gb.")
     gpus: Count = Field(default=0, description="GPUs to set aside.")
     walltime: Annotated[
-        str | float | timedelta | None, PlainValidator(_duration), WithJsonSchema(_TEXT)
+        str | float | timedelta | None, PlainValidator(duration), WithJsonSchema(_TEXT)
     ] = Field(
         default=None, description="The longest that an attempt may run, such as 90m or 1:30:00."
     )

@@ -6,14 +6,17 @@ from msgspec import json
 from jobledger.adapters.client import views
 from jobledger.adapters.commands import data, plan_wording, site_wording, terminal, wording
 from jobledger.adapters.commands.command import command
-from jobledger.adapters.formats.reading import read_file
+from jobledger.adapters.formats.reading import Reading, load, read_file
+from jobledger.domain.pipeline.definition import Definition
 
 
 @command()
 @click.argument("file", type=click.Path(readable=False))
 def inspect(file: str, as_json: bool) -> None:
-    """Show what a job file, experiment file or site catalog means. It needs no database."""
+    """Show what a job, experiment, pipeline or site file means. It needs no database."""
     reading = read_file(file)
+    if reading.pipeline:
+        return _pipeline(file, reading, reading.pipeline, as_json)
     warnings = [*reading.warnings, *reading.credentials]
     plan, space = reading.experiment, reading.search_space
     if as_json:
@@ -40,6 +43,24 @@ def inspect(file: str, as_json: bool) -> None:
         terminal.pairs(lines)
     for warning in warnings:
         terminal.warn(f"warning: {warning}")
+
+
+def _pipeline(file: str, reading: Reading, definition: Definition, as_json: bool) -> None:
+    """It is shown even if it is unsound, and the command then fails."""
+    from jobledger.adapters.commands import definition_wording
+    from jobledger.adapters.formats.pipelines.reader import located
+    from jobledger.domain.pipeline.graph import Graph, refuse
+
+    graph = Graph(definition)
+    warnings = [*reading.warnings, *(f"{file}: it cannot start: {it}" for it in graph.obstacles)]
+    if as_json:
+        meaning = {"format": reading.format, "warnings": warnings, "jobs": [], "sites": []}
+        data.print_json(meaning | {"pipeline": definition_wording.summary(definition, graph)})
+    else:
+        definition_wording.show(definition, graph)
+        for warning in warnings:
+            terminal.warn(f"warning: {warning}")
+    refuse([located(load(file), first) for first in graph.problems[:1]] + graph.problems[1:])
 
 
 @command()

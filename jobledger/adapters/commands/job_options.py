@@ -136,6 +136,11 @@ def specs_from(files: tuple[str, ...], **given: Any) -> list[Spec]:
                     f"{file} describes an experiment. To start it: "
                     f"jobledger experiment start {shlex.quote(file)}"
                 )
+            if reading.pipeline:
+                raise BadInput(
+                    f"{file} describes a pipeline. To start it: "
+                    f"jobledger pipeline start {shlex.quote(file)}"
+                )
             if reading.search_space:
                 raise BadInput(
                     f"{file} is a search space, and has no job to run. Name it in an experiment "

@@ -30,7 +30,7 @@ def recognise(source: Source) -> int:
 
 
 def read(source: Source) -> Reading:
-    specs = [_spec(source, place, job) for place, job in _jobs(source, _documents(source))]
+    specs = [job_spec(source, place, job) for place, job in _jobs(source, _documents(source))]
     if not specs:
         raise source.error(None, "the file has no jobs: give a command or a function")
     return Reading("native", specs, [])
@@ -89,7 +89,7 @@ def _jobs(source: Source, documents: list[Any]) -> Iterator[tuple[Place, Any]]:
             yield place, document
 
 
-def _spec(source: Source, place: Place, job: Any) -> Spec:
+def job_spec(source: Source, place: Place, job: Any) -> Spec:
     from pydantic import ValidationError
 
     from jobledger.adapters.client.jobspec import FROM_FILE, JobSpec, describe

@@ -16,13 +16,14 @@ from jobledger.domain.pipeline.definition import Definition
 from jobledger.domain.site.description import Description
 
 MAX_FILE_BYTES = 16 << 20
+MAX_PIPELINE_BYTES = 256 << 20
 _COMMENT = re.compile(rb"[ \t]*#(?!!|PBS|SBATCH)")
 #: How sure the native job reader is of any YAML at all.
 _ANY_YAML = 10
 _NO_JOB = (
     "this is not a job file that Jobledger reads (native YAML or JSON, DIRAC JDL, or a "
-    "#PBS or #SBATCH script), nor a site catalog or an experiment. To run it as a program, put "
-    "-- before its name"
+    "#PBS or #SBATCH script), nor a site catalog, an experiment or a pipeline. To run it as a "
+    "program, put -- before its name"
 )
 _NO_SITES = (
     "this is not a site file: name a Pegasus site catalog, or YAML or JSON with the key `sites`"
@@ -79,7 +80,7 @@ def read_sites(path: str | os.PathLike[str]) -> Reading:
     """Read a file that must describe sites."""
     source = load(os.fspath(path), "Name a site catalog")
     if not (reading := _read(source, _NO_SITES, _ANY_YAML)).sites:
-        if reading.experiment or reading.search_space:
+        if reading.experiment or reading.search_space or reading.pipeline:
             raise source.error(None, _NO_SITES)
         raise source.error(None, "this is a job file, and describes no site: use jobledger submit")
     return reading
@@ -100,6 +101,19 @@ def read_experiment(
 
     source = load(os.fspath(path), "Name an experiment file, or an NNI configuration")
     return _noting_latin(source, reader.read(source, Start(site, tuner, ships_code)))
+
+
+def read_pipeline(path: str | os.PathLike[str]) -> Reading:
+    """Read a file that must hold a sound pipeline. It may have steps that cannot run here."""
+    from jobledger.adapters.formats.pipelines import reader
+    from jobledger.domain.pipeline import graph
+
+    source = load(os.fspath(path), "Name a pipeline file", MAX_PIPELINE_BYTES)
+    reading = _noting_latin(source, reader.read(source))
+    assert reading.pipeline is not None
+    problems = graph.Graph(reading.pipeline).problems
+    graph.refuse([reader.located(source, first) for first in problems[:1]] + problems[1:])
+    return reading
 
 
 def _read(source: Source, refusal: str, doubt: int = 0) -> Reading:
@@ -136,14 +150,16 @@ def _is_utf8(data: bytes) -> bool:
     return True
 
 
-def load(path: str, remedy: str = "Name a job file, or put -- before a command") -> Source:
+def load(
+    path: str,
+    remedy: str = "Name a job file, or put -- before a command",
+    most: int = MAX_FILE_BYTES,
+) -> Source:
     try:
         with open(path, "rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise BadInput(
-                f"{path}: a job file may be {MAX_FILE_BYTES >> 20} MiB at most; split it"
-            )
+            data = file.read(most + 1)
+        if len(data) > most:
+            raise BadInput(f"{path}: a job file may be {most >> 20} MiB at most; split it")
         data, latin_line = _recode_comments(data)
         # Decoded whole, an error's offset is from the start of the file, and so gives its line.
         text = io.StringIO(data.decode("utf-8-sig"), newline=None).read()

@@ -9,7 +9,7 @@ from jobledger.adapters.client.jobspec import FROM_FILE
 from jobledger.adapters.formats.experiments import code, spaces
 from jobledger.adapters.formats.experiments.planning import Fields, problem_of
 from jobledger.adapters.formats.experiments.section import Section
-from jobledger.adapters.formats.native import _spec
+from jobledger.adapters.formats.native import job_spec
 from jobledger.domain.experiment import tuning
 from jobledger.domain.experiment.plan import Plan, Tuning
 from jobledger.domain.job.spec import Spec
@@ -39,7 +39,7 @@ def plan(top: Section) -> Plan:
 
 def _trial(section: Section) -> Spec:
     file = section.file
-    spec = _spec(file.source, (0, *section.place), section.value)
+    spec = job_spec(file.source, (0, *section.place), section.value)
     if file.start.site:
         spec = replace(spec, sites=(file.start.site,))
     if section.get("inputs"):

@@ -17,7 +17,7 @@ from pydantic import (
     ValidationError,
 )
 
-from jobledger.adapters.client.jobspec import JobSpec, _duration, describe
+from jobledger.adapters.client.jobspec import JobSpec, describe, duration
 from jobledger.adapters.formats.experiments import spaces
 from jobledger.domain.errors import BadInput
 from jobledger.domain.experiment import decisions, tuning
@@ -75,7 +75,7 @@ class Fields(BaseModel):
     target: float | None = Field(default=None, allow_inf_nan=False)
     concurrency: int | None = Field(default=None, ge=1, le=MOST_AT_ONCE)
     max_trials: int | None = Field(default=None, ge=1, le=10**9)
-    max_duration: Annotated[float | None, PlainValidator(_duration)] = None
+    max_duration: Annotated[float | None, PlainValidator(duration)] = None
     early_stop: Annotated[_Rule | None, BeforeValidator(_by_name)] = None
 
     def to_plan(self) -> Plan:

@@ -38,7 +38,7 @@ _REFUSED = {
 }
 
 
-class _Qsub:
+class Qsub:
     eager_comments = False
 
     def resolve(self, spelling: str) -> tuple[str, bool]:
@@ -57,7 +57,7 @@ class _Reader:
 
     def read(self) -> Reading:
         draft = self.draft
-        options = draft.options(_Qsub())
+        options = draft.options(Qsub())
         for option in options:
             with draft.reading(option):
                 self._option(option)
@@ -79,7 +79,7 @@ class _Reader:
             case "-o" | "-e":
                 draft.spec[_STREAMS[option.name[1]]] = draft.text(option, expanded=True)
             case "-l" | "-W":
-                for name, text in _attributes(option):
+                for name, text in attributes_of(option):
                     written = name if text is None else f"{name}={_as_written(text)}"
                     self._attribute(option._replace(written=written), name, text or "")
             case "-L":
@@ -168,7 +168,7 @@ class _Reader:
         return named
 
 
-def _attributes(option: Option) -> list[tuple[str, str | None]]:
+def attributes_of(option: Option) -> list[tuple[str, str | None]]:
     """The items of `-l` or `-W`. A comma also goes on with a list of dependencies or groups."""
     items: list[str] = []
     written = option.written or ""
@@ -180,7 +180,7 @@ def _attributes(option: Option) -> list[tuple[str, str | None]]:
             items.append(item)
     # Quotes around the whole argument are the shell's kind: they group nothing inside it.
     if len(items) == 1 and written[:1] in ("'", '"') and written[-1] == written[0]:
-        return _attributes(option._replace(written=written[1:-1]))
+        return attributes_of(option._replace(written=written[1:-1]))
     if not any(items):
         raise BadInput("the value is blank: fill it in, or remove the option")
     return list(VariableList.parse(",".join(items)).items)

@@ -1,0 +1,1 @@
+"""Pipeline files: our own, SageMaker definitions, Pegasus workflows and WfFormat."""

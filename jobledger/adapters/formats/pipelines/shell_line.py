@@ -1,0 +1,76 @@
+"""References in shell code. Each value travels in a variable, so that none is ever read as code."""
+
+import os
+import re
+from typing import Any
+
+from jobledger.adapters.formats.pipelines import expressions
+from jobledger.domain.errors import BadInput
+
+_SHELLS = {"sh", "bash", "dash", "ash", "ksh", "zsh"}
+_TOKEN = re.compile(r"(?s)\\.|\$?\(\(|\$\(|\$\[|\$'|<<<?|(?<![^\s;])#|.")
+_CLOSERS = {"(": ")", "$(": ")", "`": "`", '"': '"', "'": "'", "#": "\n"}
+#: In these a shell evaluates a variable's value, or does not expand it at all.
+_UNSAFE = {"$((": "arithmetic", "((": "arithmetic", "$[": "arithmetic", "$'": "$'…'"}
+_REMEDY = "set a variable to it under `env`, and use that"
+
+
+def command(words: list[str]) -> tuple[list[Any], dict[str, Any]]:
+    """The words with their references, and the variables that the shell code among them needs."""
+    place = _code_among(words)
+    found = [word if n == place else expressions.value(word) for n, word in enumerate(words)]
+    if place is None:
+        return found, {}
+    found[place], variables = _line(words[place])
+    if variables and os.path.basename(words[0]) not in _SHELLS:
+        raise BadInput(
+            f"a reference cannot be in code for a shell that {words[0]} starts: {_REMEDY}"
+        )
+    return found, variables
+
+
+def _code_among(words: list[str]) -> int | None:
+    in_shell = has_code = is_value = False
+    for place, word in enumerate(words):
+        if not in_shell:
+            in_shell = word.rpartition("/")[2] in _SHELLS
+        elif word.startswith(("-", "+")):
+            has_code |= bool(re.fullmatch(r"-[a-zA-Z]*c[a-zA-Z]*", word))
+            is_value = bool(re.fullmatch(r"[-+][a-zA-Z]*[oO]", word))
+        elif is_value:
+            is_value = False
+        elif has_code:
+            return place
+    return None
+
+
+def _line(text: str) -> tuple[str, dict[str, Any]]:
+    if expressions.OPEN not in text:
+        return text, {}
+    line, variables = "", dict[str, Any]()
+    for part in expressions.parts(text):
+        if isinstance(part, dict):
+            variables[name := f"PIPELINE_VALUE_{len(variables) + 1}"] = part
+            part = {'"': "${%s}", "'": "'\"${%s}\"'"}.get(_quoting(line), '"${%s}"') % name
+        line += part
+    return line, variables
+
+
+def _quoting(code: str) -> str:
+    """What is open at its end. A wrong guess could split a value into words, but never run it."""
+    opened, at = [""], 0
+    while found := _TOKEN.match(code, at):
+        token, inside, at = found[0], opened[-1], found.end()
+        if inside in ("'", "#"):
+            token, at = token[0], found.start() + 1
+        if token == {**_CLOSERS, "$((": ")", "((": ")", "$[": "]", "$'": "'"}.get(inside):
+            opened.pop()
+        elif inside in ("'", "#", "$'") or (inside == '"' and token[0] not in "$`"):
+            continue
+        elif token == "<<" and not _UNSAFE.keys() & opened:
+            raise BadInput(f"a reference cannot be in or after a here-document: {_REMEDY}")
+        elif token in _CLOSERS or (token in _UNSAFE and (inside, token) != ('"', "$'")):
+            opened += ["(", token] if token.endswith("((") else [token]
+    for each in _UNSAFE.keys() & opened:
+        raise BadInput(f"a reference cannot be in the shell's {_UNSAFE[each]}: {_REMEDY}")
+    return opened[-1]
