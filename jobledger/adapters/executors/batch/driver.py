@@ -164,6 +164,7 @@ class Driver:
                 if time.monotonic() > deadline:
                     break
                 time.sleep(min(cluster.settings.poll, _LOOK) / 2)
+            cluster.tell(Observations(), [each for each in cluster.among(Phase.ENDED) if each.stop])
             if self._failed_at is None:
                 self._sweep()
         except Outage as outage:

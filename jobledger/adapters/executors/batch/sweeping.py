@@ -21,8 +21,8 @@ def sweep(cluster: Cluster) -> None:
     cluster.settled &= found.keys()
     ledger = cluster.workplace.ledger
     ids = {token: id for token in found.keys() - held if (id := tokens.attempt_of(ledger, token))}
-    active = _active(cluster, ids.values()) if ids else ()
-    if not (over := {token: found[token] for token, id in ids.items() if id not in active}):
+    ended = _ended(cluster, ids.values()) if ids else ()
+    if not (over := {token: found[token] for token, id in ids.items() if id in ended}):
         return
     unsettled = {
         token: marks
@@ -36,10 +36,12 @@ def sweep(cluster: Cluster) -> None:
     cluster.spool.remove(over)
 
 
-def _active(cluster: Cluster, ids: Collection[AttemptId]) -> set[AttemptId]:
+def _ended(cluster: Cluster, ids: Collection[AttemptId]) -> set[AttemptId]:
+    """Only on the ledger's word: a job that it does not show is left alone."""
     with closing(cluster.workplace.open_port()) as port:
         jobs = port.jobs(list({job for job, _ in ids}))
-    return {(job.id, job.attempt) for job in jobs if job.state in ACTIVE}
+    last_ended = {job.id: job.attempt - (job.state in ACTIVE) for job in jobs}
+    return {(job, attempt) for job, attempt in ids if attempt <= last_ended.get(job, 0)}
 
 
 def _jobs(cluster: Cluster, attempts: Collection[Marks]) -> list[str]:

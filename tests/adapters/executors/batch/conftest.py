@@ -1,9 +1,13 @@
 """Modules that use these are in the xdist group `slurm`, so that there is one cluster."""
 
+import threading
+
 import pytest
 
+from jobledger import JobSpec
 from jobledger.domain.site.description import Description, with_directory
 from tests.adapters.executors.batch import daemons
+from tests.adapters.executors.batch.stand_ins import StandIns
 from tests.conftest import lacking
 
 
@@ -45,6 +49,60 @@ def describe(slurm, request, tmp_path):
         options = {"poll": "0.2s", "submit_rate": "100", "lost_after": "2s"} | options
         options |= request.getfixturevalue("sshd").options if over_ssh else {}
         scratch = with_directory((), "scratch", str(tmp_path / "scratch"))
-        return Description("slurm", options, directories=scratch)
+        return Description("slurm", options, resources={"matlab": 2}, directories=scratch)
 
     return described
+
+
+@pytest.fixture
+def hpc(ledger, describe):
+    """Adds the site `hpc` with these options, and runs its worker until the test ends."""
+    ledger.set_policy(infrastructure_retries=0)
+    started, errors = [], []
+
+    def work(worker):
+        try:
+            worker.run()
+        except BaseException as error:
+            errors.append(error)
+
+    class Hpc:
+        def add(self, **options):
+            ledger.port.add_sites({"hpc": describe(**options)}, "root", True)
+            return self
+
+        def start(self):
+            worker = ledger.worker(site="hpc", grace=0)
+            started.append((worker, threading.Thread(target=work, args=[worker])))
+            started[-1][1].start()
+
+        def stop(self):
+            while started:
+                worker, thread = started.pop()
+                worker.stop()
+                thread.join()
+            assert not errors
+
+        def submit(self, command=None, **spec):
+            if isinstance(command, str):
+                command = ["sh", "-c", command]
+            spec |= {"command": command} if command else {}
+            return ledger.submit(JobSpec(site="hpc", **spec)).id
+
+        def ended(self, id):
+            ledger.wait(id, timeout=45)
+            return ledger.job(id)
+
+    yield (made := Hpc())
+    made.stop()
+
+
+@pytest.fixture
+def stand_ins(tmp_path):
+    return StandIns(tmp_path / "bin")
+
+
+@pytest.fixture
+def spooled(tmp_path):
+    """Gives the names of all that is in the spool."""
+    return lambda: [path.name for path in tmp_path.glob("scratch/*/*/*/*")]

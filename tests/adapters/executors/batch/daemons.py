@@ -139,6 +139,12 @@ class Slurm(_Daemons):
         self._start("munged", "--foreground", "--force", f"--socket={home}/munge.socket", *files)
         self._await((home / "munge.socket").exists)
         self.start_controller()
+        self.restart_node()
+
+    def restart_node(self):
+        """It registers afresh, and so is in service at once."""
+        if "slurmd" in self._running:
+            self.stop("slurmd")
         self._start("slurmd", "-D", "-N", "localhost")
         self._await(lambda: "idle\n" in self.run("sinfo", "-ho", "%T", check=False))
 
