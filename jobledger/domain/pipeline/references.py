@@ -126,7 +126,7 @@ def follow(value: Any, path: tuple[Key, ...], whole: str) -> Any:
     """A name also picks from a list whose entries are named, as `Outputs['train']` does."""
     for key in path:
         if type(value) is list and isinstance(key, str):
-            value = {_name_of(each): each for each in value}
+            value = {name_of(each): each for each in value}
         is_index = type(value) is list and isinstance(key, int) and -len(value) <= key < len(value)
         if not (is_index or (type(value) is dict and key in value)):
             has = ", ".join(map(str, list(value)[:20])) if type(value) is dict else ""
@@ -135,7 +135,7 @@ def follow(value: Any, path: tuple[Key, ...], whole: str) -> Any:
     return value
 
 
-def _name_of(entry: Any) -> str | None:
+def name_of(entry: Any) -> str | None:
     names = (v for k, v in entry.items() if k.endswith("Name")) if type(entry) is dict else ()
     return next((name for name in names if isinstance(name, str)), None)
 

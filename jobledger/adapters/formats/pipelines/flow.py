@@ -40,7 +40,7 @@ def linked(steps: Sequence[Step], files: Sequence[Files]) -> tuple[tuple[Step, .
             inside.setdefault(parent, []).extend(names)
     found = []
     for step, each in zip(steps, files, strict=True):
-        needs = set()
+        needs: set[str] = set()
         for path in each.reads:
             needs.update(inside.get(path, ()), writers.get(path, ()))
             for parent in _parents(path):

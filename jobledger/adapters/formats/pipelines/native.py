@@ -11,17 +11,18 @@ from jobledger.adapters.client.jobspec import JobSpec
 from jobledger.adapters.formats.experiments import native as experiments
 from jobledger.adapters.formats.experiments.section import File, Section
 from jobledger.adapters.formats.pipelines import expressions, flow, jobs
+from jobledger.adapters.formats.pipelines.reader import located
 from jobledger.adapters.formats.pipelines.shapes import shaped, stem
 from jobledger.domain import strict_json
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.spec import Origin
 from jobledger.domain.job.work import PropertyFile
-from jobledger.domain.pipeline import graph
+from jobledger.domain.pipeline import graph, references
 from jobledger.domain.pipeline.decisions import FAULTS
 from jobledger.domain.pipeline.definition import TYPES, Branch, Definition, Parameter, Retry, Step
 from jobledger.domain.quantities import parse_duration
 
-_TYPES = {str: "String", int: "Integer", float: "Float", bool: "Boolean"}
+PARAMETER_TYPES: dict[type, str] = {str: "String", int: "Integer", float: "Float", bool: "Boolean"}
 _ANY_STEP = {"name", "after"}
 _RUNNING = {*_ANY_STEP, "retry", "cache", "property_files"}
 _JOB = {*JobSpec.model_fields, "reads", "writes"} - {"array", "hold", "singleton", "owner"}
@@ -52,13 +53,18 @@ def parameter(name: str, section: Section) -> Parameter:
     """Its default alone, or a mapping. The type is its default's unless it is given."""
     default, kind, choices = section.value, None, []
     if isinstance(section.value, dict):
-        default, kind = section.get("default").value, section.get("type").one_of(*_TYPES.values())
+        default, kind = (
+            section.get("default").value,
+            section.get("type").one_of(*PARAMETER_TYPES.values()),
+        )
         choices = [each.value for each in section.get("choices").each()]
         section.refuse_rest()
     given = [each for each in (default, *choices) if each is not None]
-    if any(type(it) not in _TYPES or (type(it) is float and not isfinite(it)) for it in given):
+    if any(
+        type(it) not in PARAMETER_TYPES or (type(it) is float and not isfinite(it)) for it in given
+    ):
         raise section.error("a parameter is a text, a finite number, true or false")
-    kind = kind or (_TYPES[type(given[0])] if given else "String")
+    kind = kind or (PARAMETER_TYPES[type(given[0])] if given else "String")
     found = Parameter(name, cast(Any, kind), default, tuple(choices))
     try:
         for each in given:
@@ -85,9 +91,22 @@ class Steps:
             _running(defaults, self._defaults)
 
     def linked(self) -> tuple[Step, ...]:
+        self._check_results()
         steps, warnings = flow.linked(self._steps, self._files)
         self._file.warnings += [self._file.source.at(None, each) for each in warnings]
         return steps
+
+    def _check_results(self) -> None:
+        """A command's result is always null, which nobody means to pass on."""
+        commands = {s.name for s in self._steps if s.type == "Job" and s.job and not s.job.function}
+        for step in (step for step in self._steps if b".Result" in bytes(step.arguments)):
+            for it in references.mentioned(json.decode(step.arguments)):
+                if it.name in commands and it.path[:1] == ("Result",):
+                    problem = (
+                        f"step {step.name}: {it.name} is a command, and only a function has a "
+                        f"result: give it `property_files`, and use steps.{it.name}.files.NAME"
+                    )
+                    raise BadInput(located(self._file.source, problem))
 
     def add_all(self, steps: Section, branch: Branch | None) -> None:
         if isinstance(steps.value, list):

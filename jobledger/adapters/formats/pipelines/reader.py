@@ -92,8 +92,8 @@ def document_of(source: Source, typed: tuple[str, ...] = ()) -> Any:
         raise
     for number, other in enumerate(others, 1):
         if other is not None:
-            line = yaml_tree.line_of(source, (number,))
-            raise source.error(line, "a second document: give each pipeline a file of its own")
+            where = yaml_tree.line_of(source, (number,))
+            raise source.error(where, "a second document: give each pipeline a file of its own")
     return first
 
 
