@@ -69,6 +69,9 @@ def definition(top: Section) -> Definition:
     if "PipelineDefinition" in top.value:
         top = _unwrapped(top.get("PipelineDefinition"))
     top.need("Version").one_of(VERSION)
+    for declared in top.get("Parameters").each():
+        kind = declared.need("Type")
+        declared.value[kind.place[-1]] = kind.one_of("String", "Integer", "Float", "Boolean")
     parameters = tuple(
         Parameter(each.name, each.type, each.default_value, each.enum_values)
         for each in (shaped(it, _Parameter) for it in top.get("Parameters").each())

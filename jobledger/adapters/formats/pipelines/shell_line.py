@@ -41,6 +41,8 @@ def _code_among(words: list[str]) -> int | None:
             is_value = False
         elif has_code:
             return place
+        else:
+            in_shell = False  # It is a script, and what follows is the script's own.
     return None
 
 

@@ -159,6 +159,11 @@ def test_a_condition_holds_when_pythons_does(text):
         assert all(map(references.holds, resolved)) == eval(text, {"A": a, "B": b})
 
 
+def test_a_scripts_own_option_is_not_the_shells():
+    words, variables = shell_line.command(["bash", "fit.sh", "-c", "${{ parameters.p }}"])
+    assert (words[-1], variables) == ({"Get": "Parameters.p"}, {})
+
+
 def test_a_directory_waits_for_what_is_written_into_it(read, needs):
     steps = {
         "a": {"command": "x", "chdir": "out", "writes": ["a/${{ run.id }}"]},
