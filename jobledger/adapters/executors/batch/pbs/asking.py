@@ -27,8 +27,10 @@ class Asked:
     attributes: dict[str, str | None] = field(default_factory=dict)
     #: The other options, by name. A flag has None.
     options: dict[str, str | None] = field(default_factory=dict)
-    #: Each `select` and `nodes`, the site's first.
-    shapes: list[Select | Nodes] = field(default_factory=list)
+    #: The script's own `select` or `nodes`.
+    shape: Select | Nodes | None = None
+    #: The site's, which only say what kind of node a job needs.
+    kinds: list[Select | Nodes] = field(default_factory=list)
     #: Torque's `-L`, each of which adds to the others.
     tasks: list[str] = field(default_factory=list)
 
@@ -48,7 +50,7 @@ class Asked:
             if name not in _IDLE:
                 self.attributes[name] = value
         elif name in ("select", "nodes"):
-            self.shapes.append((Select if name == "select" else Nodes).parse(value or ""))
+            self.kinds.append(_shape(name, value))
         else:
             self.resources[name] = value
 
@@ -68,9 +70,17 @@ def read(request: Request) -> Asked:
             asked.tasks = [each.value for each in own if each.name == "-L"] or asked.tasks
         for option in own:
             for name, value in attributes_of(option) if option.name in ("-l", "-W") else ():
-                if name in ("select", "nodes", "procs", "group_list"):
+                if name in ("select", "nodes"):
+                    asked.shape = _shape(name, value)
+                elif name in ("procs", "group_list"):
                     asked.set(option.name, name, value)
+        # The script's own is among the kept ones if it names more than amounts.
+        asked.kinds = [each for each in asked.kinds if each != asked.shape]
     return asked
+
+
+def _shape(name: str, text: str | None) -> Select | Nodes:
+    return (Select if name == "select" else Nodes).parse(text or "")
 
 
 def _options(directives: Iterable[Directive]) -> Iterator[Option]:

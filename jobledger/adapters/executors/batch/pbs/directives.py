@@ -78,7 +78,7 @@ def _for_torque(request: Request, asked: Asked) -> list[str]:
         if any("memory=" in each for each in asked.tasks):
             asked.resources.pop("mem", None)
         return [*words, *(word for each in asked.tasks for word in ("-L", each))]
-    if shapes.is_anywhere(request, asked) and not asked.shapes:
+    if shapes.is_anywhere(request, asked) and not (asked.shape or asked.kinds):
         return [*words, "-l", f"procs={request.cpus}"]
     return [*words, "-l", f"nodes={shapes.nodes(request, asked)}"]
 

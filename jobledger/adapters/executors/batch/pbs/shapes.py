@@ -1,6 +1,7 @@
 """How a job's CPUs, memory and GPUs are laid over nodes: `select`, or Torque's `nodes`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from jobledger.adapters.executors.batch.pbs.asking import Asked
@@ -19,14 +20,11 @@ _TORQUES_NAMES = {"ncpus": "ppn", "ngpus": "gpus"}
 
 def select(request: Request, asked: Asked, memory: Size | None) -> Select:
     """The chunks as written, if they still add up to the job. Otherwise even ones of that kind."""
-    written = [each.select() if isinstance(each, Nodes) else each for each in asked.shapes]
-    kind: _Resources = {}
-    for each in written[:-1]:
-        kind |= _kind(each)
-    if written and _fits(written[-1], request):
-        chunks = [(each.count, kind | dict(each.resources)) for each in written[-1].chunks]
+    kind, own = _kind(asked.kinds), asked.shape
+    if own and _fits(own, request):
+        chunks = [(each.count, kind | dict(each.resources)) for each in _chunks(own)]
     else:
-        kind |= _kind(written[-1]) if written else {}
+        kind |= _kind([own] if own else [])
         chunks = [(count, kind | each) for count, each in _even(request, asked)]
     found = _built(chunks)
     return spread(found, "mem", memory) if memory and found.memory != memory else found
@@ -51,16 +49,18 @@ def on_each(chunks: Select, resources: _Resources) -> Select:
 
 def nodes(request: Request, asked: Asked) -> str:
     """Torque asks for memory apart. A script's own `nodes` is passed on as it is, if it fits."""
-    own = asked.shapes[-1] if asked.shapes else None
-    if isinstance(own, Nodes) and len(asked.shapes) == 1 and _fits(own.select(), request):
-        return _written(own)
+    own = asked.shape
+    if isinstance(own, Nodes) and _fits(own, request):
+        more = _group(Chunk(1, tuple(_kind(asked.kinds).items()))).properties
+        kept = (replace(each, properties=(*more, *each.properties)) for each in own.groups)
+        return _written(Nodes(tuple(kept), own.sharing))
     groups = tuple(map(_group, select(request, asked, None).chunks))
     return _written(Nodes(groups, own.sharing if isinstance(own, Nodes) else None))
 
 
 def is_scattered(request: Request, asked: Asked) -> bool:
     """Whether the script counted nodes. PBS Pro may put several chunks on one, unless told."""
-    if asked.shapes and isinstance(asked.shapes[-1], Nodes):
+    if isinstance(asked.shape, Nodes):
         return True
     return bool(request.script and request.script.dialect != "pbs")
 
@@ -70,12 +70,18 @@ def is_anywhere(request: Request, asked: Asked) -> bool:
     return "procs" in asked.resources and _layout(request).nodes == 1 and not request.gpus
 
 
-def _fits(written: Select, request: Request) -> bool:
-    return (written.cpus, written.gpus) == (request.cpus, request.gpus)
+def _chunks(written: Select | Nodes) -> tuple[Chunk, ...]:
+    return (written.select() if isinstance(written, Nodes) else written).chunks
 
 
-def _kind(written: Select) -> _Resources:
-    return {name: value for name, value in written.chunks[0].resources if name not in _COUNTED}
+def _fits(written: Select | Nodes, request: Request) -> bool:
+    whole = Select(_chunks(written))
+    return (whole.cpus, whole.gpus) == (request.cpus, request.gpus)
+
+
+def _kind(written: Sequence[Select | Nodes]) -> _Resources:
+    items = (item for each in written for item in _chunks(each)[0].resources)
+    return {name: value for name, value in items if name not in _COUNTED}
 
 
 def _layout(request: Request) -> Layout:
@@ -125,12 +131,7 @@ def _group(chunk: Chunk) -> NodeGroup:
 def _written(asked: Nodes) -> str:
     """With `ppn` first, as in Torque's manual: a GPU's mode is read as following `gpus`."""
     groups = (
-        NodeGroup(
-            each.count,
-            tuple(sorted(each.resources, key=lambda item: item[0] != "ppn")),
-            each.host,
-            each.properties,
-        )
+        replace(each, resources=tuple(sorted(each.resources, key=lambda item: item[0] != "ppn")))
         for each in asked.groups
     )
     return Nodes(tuple(groups), asked.sharing).canonical()

@@ -102,6 +102,11 @@ def test_a_pbs_script_gets_the_same_bytes_and_seconds_on_slurm():
             "select=2:bigmem=True:mem=4gb:mpiprocs=4:ncpus=4:ngpus=1 place=scatter",
             "nodes=2:ppn=4:gpus=1:bigmem mem=8gb",
         ),
+        (
+            ["-l nodes=3:old+1:ppn=2:new"],
+            "select=3:mpiprocs=1:ncpus=1:old=True+1:mpiprocs=2:ncpus=2:new=True place=scatter",
+            "nodes=3:old+1:ppn=2:new",
+        ),
         (["-l procs=64"], "select=64:mpiprocs=1:ncpus=1", "procs=64"),
         (
             ["-l nodes=n7:ppn=2", "-l vmem=2gb,cput=1:00:00"],
@@ -143,9 +148,14 @@ def test_the_sites_directives_yield_to_the_jobs():
     )
 
 
+def test_a_sites_chunks_never_split_a_command():
+    request = replace(PLAIN, cpus=2, kept=("-l select=2:ncpus=1:model=bro",))
+    assert resources(request) == "select=1:model=bro:ncpus=2"
+
+
 def test_a_sites_node_property_joins_a_torque_jobs_own():
     request = request_of(spec_of(["-l nodes=2:ppn=4:ib"]), ["-l nodes=1:skylake"])
-    assert resources(request, "torque") == "nodes=2:ppn=4:ib:skylake"
+    assert resources(request, "torque") == "nodes=2:ppn=4:skylake:ib"
 
 
 def test_torques_tasks_pass_as_written_and_only_to_torque():

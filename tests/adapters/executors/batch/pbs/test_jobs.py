@@ -178,3 +178,11 @@ def test_a_job_with_broken_attributes_affects_no_other(pbs):
     settings = Settings(bin=str(pbs.bin))
     seen = Pbs(Shell(settings), settings).poll([odd, "9999990", other])
     assert {id: each.state for id, each in seen.items()} == {odd: "held", other: "held"}
+
+
+@pytest.mark.xdist_group("slurm")
+def test_over_ssh(ledger, sshd, start, ended, native):
+    start(**sshd.options)
+    array = submit(ledger, "exit $JOBLEDGER_ARRAY_INDEX", array="0-1")
+    assert [ended(f"{array}[{index}]").cause for index in (0, 1)] == [None, "exit-code"]
+    assert native(f"{array}[1]").endswith("[1]")
