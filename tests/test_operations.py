@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import closing, contextmanager
+from threading import Timer
 
 import psycopg
 import pytest
@@ -241,11 +242,9 @@ def test_everything_works_behind_pgbouncer_and_leaves_nothing_in_its_sessions(
             copy_a_large_file(ledger, workdir)
             worker.send_signal(signal.SIGTERM)
             assert worker.wait(30) == 0
-    follower = cli.start("audit", "--json", "-f", "-n", 1, "--type", "submitted", stdout=-1)
-    follower.stdout.readline()
-    for _ in range(3):
-        id = ledger.submit(TRUE).id
-        assert json.loads(follower.stdout.readline())["stream"] == f"job-{id}"
+        events = served.open().audit(type="submitted", after=ledger.port.head(), follow=True)
+        Timer(0.3, cli, ["submit", "--", "true"]).start()
+        assert next(events).stream == "job-43"
     ledger.export("all.jsonl")
     assert ledger.verify().ok
     assert ledger.usage().rows[0]["jobs"] >= 42
@@ -255,6 +254,16 @@ def test_everything_works_behind_pgbouncer_and_leaves_nothing_in_its_sessions(
 
     sql("INSERT INTO jobledger.refold VALUES (1)")
     assert "cannot be finished through a pooler" in cli("list", status=1).stderr
+
+
+@pytest.mark.parametrize("pooled", ["session"], indirect=True)
+def test_the_log_can_be_followed_behind_pgbouncer(pooled, cli, ledger):
+    ledger.submit(TRUE)
+    follower = cli.start("audit", "--json", "-f", "-n", 1, "--type", "submitted", stdout=-1)
+    follower.stdout.readline()
+    for _ in range(3):
+        id = ledger.submit(TRUE).id
+        assert json.loads(follower.stdout.readline())["stream"] == f"job-{id}"
 
 
 @pytest.mark.parametrize("pooled", ["statement"], indirect=True)

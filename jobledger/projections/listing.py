@@ -1,6 +1,8 @@
 """Finding jobs by filter."""
 
+import math
 from collections.abc import Collection
+from contextlib import nullcontext
 from typing import Any
 
 from msgspec import json
@@ -12,6 +14,10 @@ from jobledger.projections import jobs
 from jobledger.store.database import Database
 
 _EXACT = ("owner", "group", "account", "project", "queue", "site", "cause")
+#: A list first looks at this many job numbers for each row that it wants.
+_NEARBY = 20
+#: Up to this many jobs are found sooner by their own index, and sorted, than by walking in order.
+_FEW = 50_000
 
 
 def page(
@@ -19,17 +25,58 @@ def page(
 ) -> list[Job]:
     """Jobs in the order of their ids. Arrays appear as their elements."""
     where, values = _where(wanted)
-    query = f"""SELECT * FROM jobledger.jobs WHERE {where} AND (number, element) > (%s, %s)
-                ORDER BY number, element LIMIT {int(limit)}"""
-    return jobs.select(database, query, [*values, *(after or (0, WHOLE))])
+    number, element = after or (0, WHOLE)
+    rows = f"SELECT * FROM jobledger.jobs WHERE {where} AND (number, element) > (%s, %s)"
+    order, values = f"ORDER BY number, element LIMIT {int(limit)}", [*values, number, element]
+    if _has_index(wanted):
+        nearby = [*values, number + _NEARBY * limit]
+        found = jobs.select(database, f"{rows} AND number <= %s {order}", nearby)
+        if len(found) == limit:
+            return found
+        if _estimate(database, rows, values) <= _FEW:
+            with database.by_index():
+                return jobs.select(database, f"SELECT * FROM ({rows} OFFSET 0) few {order}", values)
+    return jobs.select(database, f"{rows} {order}", values)
 
 
 def newest(database: Database, wanted: JobFilter, limit: int) -> list[Job]:
     """The latest jobs, newest first. An array appears once, as its parent."""
-    numbers, values = latest_numbers("jobledger.jobs", *_where(wanted), limit)
-    query = f"""SELECT * FROM jobledger.jobs WHERE element = {WHOLE}
-                AND number = ANY(ARRAY({numbers})) ORDER BY number DESC"""
-    return jobs.select(database, query, values)
+    where, values = _where(wanted)
+
+    def parents(numbers: str, values: list[Any]) -> list[Job]:
+        query = f"""SELECT * FROM jobledger.jobs WHERE element = {WHOLE}
+                    AND number = ANY(ARRAY({numbers})) ORDER BY number DESC"""
+        return jobs.select(database, query, values)
+
+    if wanted != JobFilter():
+        last = database.value("SELECT max(number) FROM jobledger.jobs") or 0
+        nearby = f"{where} AND number > {(first := last - _NEARBY * int(limit))}"
+        found = parents(*latest_numbers("jobledger.jobs", nearby, values, limit))
+        if len(found) == limit or first <= 0:
+            return found
+        # For a rare value, each step from number to number might read the whole table.
+        rows, has_index = f"SELECT number FROM jobledger.jobs WHERE {where}", _has_index(wanted)
+        if _estimate(database, rows, values) <= (_FEW if has_index else _NEARBY * limit):
+            order = f"ORDER BY number DESC LIMIT {int(limit)}"
+            with database.by_index() if has_index else nullcontext():
+                return parents(f"SELECT DISTINCT number FROM ({rows} OFFSET 0) few {order}", values)
+    return parents(*latest_numbers("jobledger.jobs", where, values, limit))
+
+
+def _has_index(wanted: JobFilter) -> bool:
+    """Whether one that is in another order than the ids' could find these jobs.
+
+    Under a LIMIT the planner passes such an index over, taking the jobs to be evenly spread. But
+    those that wait, or are recent, or belong to one sweep, lie together.
+    """
+    by_state = State.WAITING in wanted.state and State.SUCCEEDED not in wanted.state
+    by_time = wanted.since is not None or wanted.until is not None
+    return not wanted.numbers and bool(by_state or by_time or wanted.cause or wanted.labels)
+
+
+def _estimate(database: Database, query: str, values: list[Any]) -> float:
+    plan = database.value(f"EXPLAIN (FORMAT JSON) {query}", values)
+    return float(plan[0]["Plan"]["Plan Rows"]) if plan else math.inf
 
 
 def latest_numbers(table: str, where: str, values: list[Any], limit: int) -> tuple[str, list[Any]]:
@@ -91,7 +138,7 @@ def matching(wanted: JobFilter) -> tuple[str, list[Any]]:
             require(f'"{column}" = ANY(%s)', [str(choice) for choice in choices])
     if wanted.state:
         # Written out, the states let the planner choose a partial index.
-        require("state IN ({})".format(", ".join(f"'{State(state)}'" for state in wanted.state)))
+        require("({})".format(" OR ".join(f"state = '{State(state)}'" for state in wanted.state)))
     if wanted.observed is not None:
         require(f"source IS {'NOT ' * wanted.observed}NULL")
     if wanted.numbers:

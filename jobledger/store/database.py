@@ -19,6 +19,9 @@ Parameters = Sequence[Any] | Mapping[str, Any] | None
 _BEGIN = b"""BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL idle_in_transaction_session_timeout = '4s';
 SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off;"""
+# A pooler makes up the process id that it greets its clients with, and so gets no row. And
+# compiling a list's query would take a hundred times as long as running it.
+_SET_UP_SESSION = "SELECT set_config('jit', 'off', false) WHERE pg_backend_pid() = %s"
 
 
 class Conflict(JobledgerError):
@@ -49,9 +52,7 @@ def connect(url: str) -> psycopg.Connection[Any]:
     options = defaults | options | {"client_encoding": "utf8"}
     try:
         connection = psycopg.connect(autocommit=True, **options)
-        # A pooler makes up the process id that it greets its clients with.
-        [(backend,)] = connection.execute("SELECT pg_backend_pid()")
-        if backend != connection.info.backend_pid:
+        if not connection.execute(_SET_UP_SESSION, [connection.info.backend_pid]).fetchone():
             connection.prepare_threshold = None
         return connection
     except psycopg.Error as error:
@@ -173,7 +174,10 @@ class Database:
         if not self.is_set_up:
             return []
         with self._translated():
-            cursor = self.connection().execute(query.encode(), parameters, binary=True)
+            prepare = None if self._in_transaction or not _is_search(query) else False
+            cursor = self.connection().execute(
+                query.encode(), parameters, prepare=prepare, binary=True
+            )
             return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
 
     def value(self, query: str, parameters: Parameters = None) -> Any:
@@ -265,6 +269,13 @@ class Database:
         finally:
             self._in_transaction = False
 
+    @contextmanager
+    def by_index(self) -> Iterator[None]:
+        """Read no whole table, though the planner takes a queue's emptied index for a large one."""
+        first = b"" if self._in_transaction else b"SET LOCAL enable_bitmapscan = on"
+        with self.transaction(first):
+            yield
+
     def _roll_back(self) -> None:
         if self._connection is None:
             return
@@ -316,6 +327,11 @@ def _as_owner(verb: str) -> Iterator[None]:
             f"this database role may not {verb} the ledger ({_first_line(error)}): run a command "
             "as the ledger's owner first, and see the roles in docs/operations.md"
         ) from None
+
+
+def _is_search(query: str) -> bool:
+    """Its best plan depends on how rare its values are, which a cached plan cannot know."""
+    return " ANY(%" in query and " LIMIT " in query
 
 
 def _first_line(error: Exception) -> str:
