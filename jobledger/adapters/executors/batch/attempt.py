@@ -41,6 +41,8 @@ class Attempt(Struct, eq=False):
     seen: Seen | None = None
     #: Since when it has been missing: from the scheduler, or its end from the spool.
     missing_since: float | None = None
+    #: While it was missing, the scheduler still had the rest of its array.
+    has_left_its_array: bool = False
     #: Why the executor ends it, and whether the scheduler has been told.
     stop: Ending | None = None
     is_stop_sent: bool = False

@@ -78,6 +78,10 @@ jl_become() {
         [[ $jl_pair != SLURM_ARRAY_JOB_ID=$'\2' ]] ||
             jl_pair=SLURM_ARRAY_JOB_ID=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}
         case $jl_pair in
+        # Bash would work these out as sums, or take them for its own.
+        RANDOM=* | SRANDOM=* | SECONDS=* | OPTIND=* | HISTCMD=* | LINENO=* | BASHPID=* | jl_*=*)
+            jl_unusual+=("$jl_pair")
+            ;;
         *=*) export -- "$jl_pair" 2>/dev/null || jl_unusual+=("$jl_pair") ;;
         *) unset -- "$jl_pair" ;;
         esac

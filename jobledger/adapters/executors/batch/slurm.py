@@ -84,9 +84,9 @@ class Slurm:
         return ids[0].partition("_")[0] if ids else None
 
     def poll(self, ids: Collection[str]) -> dict[str, Seen]:
-        found = {}
+        found, jobs = {}, {id.partition("_")[0] for id in ids}
         for line in self._queue("--array", f"--Format={_LISTING}").splitlines():
-            if len(row := line.split("|", 5)) == 6 and row[0] in ids:
+            if len(row := line.split("|", 5)) == 6 and row[0].partition("_")[0] in jobs:
                 id, state, status, nodes, reason, name = row
                 # It is a raw wait status.
                 code, signal = divmod(int(status), 256) if status.isdigit() else (0, 0)

@@ -6,6 +6,7 @@ from functools import cache
 from jobledger.adapters.executors.batch.attempt import Attempt, Phase
 from jobledger.adapters.executors.batch.cluster import Cluster
 from jobledger.adapters.executors.batch.scheduler import Seen
+from jobledger.adapters.executors.batch.shell import Outage
 from jobledger.adapters.executors.batch.spool import Marks
 from jobledger.adapters.executors.batch.verdicts import REQUEUED, is_imposed, is_success
 from jobledger.adapters.executors.contract import Observations
@@ -36,15 +37,24 @@ def ask(cluster: Cluster) -> None:
     scheduler, sent = cluster.scheduler, cluster.among(Phase.SENT)
     by_id = {str(each.native_id): each for each in sent}
     had_begun = {each for each in sent if each.marks.began_at}
-    listed = _ours(by_id, scheduler.poll(by_id)) if by_id else {}
+    polled = scheduler.poll(by_id) if by_id else {}
+    listed, names = _ours(by_id, polled), {seen.name for seen in polled.values()}
     if missing := by_id.keys() - listed.keys():
-        listed |= _ours(by_id, scheduler.history(missing))
+        try:
+            listed |= _ours(by_id, scheduler.history(missing))
+        except Outage:
+            # Accounting is a server of its own, and only these jobs need wait for it.
+            for id in missing:
+                by_id[id].missing_since = None
     look(cluster)
     now, news = time.monotonic(), Observations()
     for id, attempt in by_id.items():
         if attempt.phase is not Phase.SENT or attempt.native_id != id:
             continue
         seen = attempt.seen = listed.get(id)
+        attempt.has_left_its_array = seen is None and (
+            attempt.has_left_its_array or any(name in names for name, _ in attempt.marks.sent)
+        )
         if seen is None or isinstance(seen.state, Ending):
             if _is_over(attempt, seen, now, cluster.settings.lost_after):
                 attempt.phase = Phase.ENDED

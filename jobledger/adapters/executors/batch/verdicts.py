@@ -44,6 +44,9 @@ def verdict(attempt: Attempt, last_words: Ending | None, log: str, unprepared: s
         if exit.code or (said and said.kind == "succeeded"):
             return _own(exit)
         return Ending("failed", "the scheduler stopped it, and no longer says why", Cause.PREEMPTED)
+    if said is None and attempt.has_left_its_array and not marks.began_at:
+        # Slurm keeps no record at all of a waiting element that is cancelled alone.
+        return Ending("cancelled", "it was taken out of its array before it started")
     if said is None:
         message = (
             f"the scheduler no longer knows {attempt.native_id or 'it'}, and it left no outcome"

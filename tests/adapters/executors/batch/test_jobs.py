@@ -45,6 +45,14 @@ def test_awkward_text_stays_text(hpc, ledger, workdir, tmp_path, over_ssh):
     assert not list(tmp_path.rglob("pwned"))
 
 
+def test_variables_that_bash_cannot_set_arrive_too(hpc, ledger, workdir):
+    hpc.add().start()
+    env = {"OPTIND": "a[$(touch made)]", "UID": "x", "jl_dir": "y", "IFS": "z"}
+    id = hpc.ended(hpc.submit(["printenv", *env], env=env)).id
+    assert ledger.logs(id).decode().splitlines() == list(env.values())
+    assert not (workdir / "made").exists()
+
+
 def test_a_request_has_the_same_bytes_and_seconds_whichever_scheduler_it_was_written_for(
     hpc, cli, slurm, workdir
 ):

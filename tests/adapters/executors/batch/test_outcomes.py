@@ -1,6 +1,9 @@
 """However a job ends on Slurm, the ledger has the true state and cause."""
 
+import time
+
 import pytest
+from msgspec.structs import replace
 
 from tests.adapters.executors.probe import Probe
 
@@ -57,6 +60,14 @@ def test_an_outside_scancel_of_a_waiting_job_cancels_it(hpc, ledger, slurm, runn
     assert (hpc.ended(id).state, ledger.job(id).started_at) == ("cancelled", None)
 
 
+def test_an_outside_scancel_of_one_waiting_element_cancels_it(hpc, ledger, slurm, eventually):
+    hpc.add()
+    id = hpc.submit("true", queue="closed", array="1-3")
+    hpc.start()
+    slurm.run("scancel", eventually(lambda: ledger.job(f"{id}[2]").native_id))
+    assert (hpc.ended(f"{id}[2]").state, ledger.job(f"{id}[1]").state) == ("cancelled", "matched")
+
+
 @forgetting
 def test_a_preemption_is_an_infrastructure_retry(hpc, ledger, slurm, running):
     ledger.set_policy(infrastructure_retries=1)
@@ -80,6 +91,7 @@ def test_a_rerun_while_no_worker_looks_does_nothing(hpc, slurm, running, eventua
     hpc.stop()
     slurm.run("scontrol", "requeue", job.native_id)
     eventually(lambda: slurm.jobs()[job.native_id][1] == "PENDING")
+    time.sleep(2)  # A node refuses a job in the second in which it killed it.
     slurm.run("scontrol", "update", f"job={job.native_id}", "starttime=now")
     eventually(lambda: slurm.jobs()[job.native_id][1] == "COMPLETED")
     hpc.start()
@@ -96,6 +108,7 @@ def test_a_failed_node_is_the_cause(hpc, slurm, running):
         slurm.restart_node()
 
 
+@pytest.mark.parametrize("forgets", [True], ids=["forgotten"])
 def test_slurms_own_time_limit_is_the_walltime(hpc, slurm, running):
     job, _ = running(walltime="1m")
     slurm.run("scontrol", "update", f"job={job.native_id}", "endtime=now+1")
@@ -132,6 +145,15 @@ def test_a_job_that_vanishes_with_no_history_is_lost_only_after_a_grace_time(
     assert not (workdir / "ran").exists()
 
 
+def test_while_accounting_is_down_no_job_is_lost_and_others_end(hpc, ledger, stand_ins, eventually):
+    stand_ins.put("sacct", "echo 'sacct: error: Connection refused' >&2; exit 1")
+    stand_ins.put("squeue", "real | sed /PENDING/d")
+    hpc.add(lost_after="0.2s", **stand_ins.options).start()
+    hidden = hpc.submit("true", queue="closed")
+    eventually(lambda: len(stand_ins.calls("sacct")) > 4)
+    assert (hpc.ended(hpc.submit("exit 2")).exit_code, ledger.job(hidden).state) == (2, "matched")
+
+
 def test_a_poll_that_omits_a_job_changes_nothing(hpc, ledger, running, stand_ins, eventually):
     job, probe = running()
     stand_ins.put("squeue", "once || real")
@@ -155,6 +177,20 @@ def test_an_outage_fails_nothing(hpc, ledger, slurm, running, eventually, caplog
     assert [(hpc.ended(id).state, ledger.job(id).attempt) for id in (waiting, during)] == [
         ("succeeded", 1)
     ] * 2
+
+
+def test_a_login_node_that_is_down_is_waited_for_and_its_home_is_the_default_scratch(
+    hpc, ledger, describe, sshd, tmp_path, eventually, caplog
+):
+    (config := tmp_path / "config").write_text(f"ProxyCommand false\n{sshd.config.read_text()}")
+    described = describe(ssh="login", ssh_config=str(config))
+    ledger.port.add_sites({"hpc": replace(described, directories=())}, "root", True)
+    id = hpc.submit("pwd", inputs=str(config))
+    hpc.start()
+    eventually(lambda: "cannot reach the cluster: ssh login" in caplog.text)
+    config.write_text(sshd.config.read_text())
+    assert (hpc.ended(id).state, ledger.job(id).attempt) == ("succeeded", 1)
+    assert ledger.logs(id).decode().startswith(f"{sshd.home}/home/.cache/jobledger-root/")
 
 
 def test_a_full_queue_is_waited_for_and_takes_an_array_in_parts(hpc, stand_ins):
