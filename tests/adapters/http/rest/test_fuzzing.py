@@ -221,7 +221,11 @@ def test_no_value_at_an_edge_is_a_server_error(role, api, client, ledger, served
         if not is_for(role, paths[path][method]) or path.endswith("/batch"):
             continue
         cases = list(requests_at_edges(api.document, path, paths[path][method]))
-        size = len(cases) if LONG else min(len(cases), 2 + len(cases) // 40)
+        size = (
+            len(cases)
+            if LONG
+            else min(len(cases), 2 + len(cases) // (4 if role == "worker" else 40))
+        )
         for named, query, body in random.Random(path).sample(cases, size):
             job = next(held)
             line = f"{method.upper()} {_path(path, named)}"

@@ -74,7 +74,7 @@ RESOURCES = [
     ("o", "POST /v1/webhooks/{name=hook}/rotate"),
     ("o", "DELETE /v1/webhooks/{name=hook}"),
     ("vsow", "GET /v1/port/watch"),
-    ("vso", "GET /v1/port/live_output?id=1&attempt=1&stream=stdout"),
+    ("vsow", "GET /v1/port/live_output?id=4&attempt=1&stream=stdout"),
     ("o", "GET /v1/port/proof.export"),
     ("vsow", "GET /v1/port/read_file?digest=DIGEST&job=4"),
     ("sow", "POST /v1/port/put_file", b"a"),
@@ -82,12 +82,12 @@ RESOURCES = [
 ]
 #: These get a body that none takes, so a role that is let in hears of that, and nothing changes.
 OPERATIONS = {
-    "vsow": "access.identity backlog now sites",
+    "vsow": "access.identity backlog experiments.trial jobs now sites",
     "vso": """
-        audit count detail head jobs limits newest page policy replay resolve sandboxes steps why
+        audit count detail head limits newest page policy replay resolve sandboxes steps why
         workers imports.listing past.catch_up past.count past.newest past.page past.sites
         past.time_of past.usage past.what_if past.workers experiments.best experiments.curve
-        experiments.get experiments.overview experiments.overviews experiments.trial
+        experiments.get experiments.overview experiments.overviews
         experiments.trials feeds.drop_subscription feeds.lags feeds.reset_subscription feeds.save
         feeds.subscribe feeds.subscriptions pipelines.get pipelines.lineage pipelines.models
         pipelines.status pipelines.statuses pipelines.steps""",

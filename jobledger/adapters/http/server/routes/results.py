@@ -36,7 +36,7 @@ class OutputFile(File, frozen=True, omit_defaults=False):
     pass
 
 
-@route("GET /jobs/{id}/logs", "live_output", answer=bytes, answer_type=BYTES)
+@route("GET /jobs/{id}/logs", "detail", answer=bytes, answer_type=BYTES)
 async def job_logs(request: Request, who: Caller, id: str, query: PartOfStream) -> Response:
     """What an attempt has printed so far."""
 

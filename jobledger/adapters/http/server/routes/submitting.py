@@ -14,7 +14,7 @@ from jobledger.adapters.client.usage import in_zone
 from jobledger.adapters.client.views import JobInfo
 from jobledger.adapters.http.server.gate import Caller
 from jobledger.adapters.http.server.routes.routing import Items, Routes, Strict
-from jobledger.adapters.http.server.shapes import JSON
+from jobledger.adapters.http.server.shapes import BYTES, JSON
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.ledger import Context
@@ -101,10 +101,7 @@ async def store_sandbox(who: Caller, owner: str | None) -> str:
         return await who.use(lambda port: port.put_sandbox(owner, file))
 
 
-@route(
-    "POST /sandboxes", "put_sandbox", 201, body=bytes, body_type="application/x-tar",
-    answer=NewSandbox,
-)  # fmt: skip
+@route("POST /sandboxes", "put_sandbox", 201, body=bytes, body_type=BYTES, answer=NewSandbox)
 async def upload_sandbox(who: Caller, query: ForOwner) -> Response:
     """Store a plain tar of files and directories, and give its name for a job's `inputs`."""
     name = await store_sandbox(who, query.owner)
