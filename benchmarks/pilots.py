@@ -34,7 +34,7 @@ def rows(url: str, count: int = JOBS) -> Iterator[Row]:
     ratio = theirs / ours
     yield Row(
         work, f"{ours:.1f} s through a pilot", f"{theirs:.1f} s by one `sbatch` each",
-        f"{ratio:.1f}×", f"{_TARGET}×", ratio >= _TARGET,
+        f"{ratio:.1f}x", f"{_TARGET}x", ratio >= _TARGET,
     )  # fmt: skip
 
 

@@ -186,7 +186,7 @@ class Backlog(Struct, frozen=True):
     wanted: int
     #: The scheduler's ids of the pilots that are at work.
     pilots: list[str]
-    #: Some of them hold jobs.
+    #: Some of them hold jobs, or are about to.
     is_busy: bool
 
 

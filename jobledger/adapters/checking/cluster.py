@@ -1,5 +1,6 @@
 """The steps for a Slurm or PBS site, from its login node to a pilot on a compute node."""
 
+import os
 import shlex
 import time
 from collections.abc import Callable, Iterator
@@ -75,7 +76,7 @@ class Cluster:
 
     def answers(self) -> str:
         with _as_fault("see that the scheduler is up, and that its commands work for this user"):
-            self._hangar.scheduler.find(self._hangar.new_name())
+            self._hangar.scheduler.find("jl-check")
         return "it answers"
 
     def spool(self) -> str:
@@ -128,7 +129,7 @@ class Cluster:
         raise Fault(f"pilot {self._jobs[name]} did not join by {way}: {words}", remedy)
 
     def _new_job(self) -> str:
-        self._jobs[name := self._hangar.new_name()] = None
+        self._jobs[name := f"jl-check-{os.urandom(3).hex()}"] = None
         return name
 
     def _end_of(self, name: str) -> Ending | None:

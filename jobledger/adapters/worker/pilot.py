@@ -2,6 +2,7 @@
 
 import os
 import re
+import threading
 import time
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from jobledger.adapters.worker.stopping import Stopping
 from jobledger.domain.job.events import Cause
 from jobledger.domain.job.reports import End, Report
 from jobledger.domain.matching import Room
+from jobledger.domain.quantities import SECOND
 from jobledger.domain.site import pilots
 
 #: A scheduler signals a pilot's jobs and the pilot one after another, within this many seconds.
@@ -58,8 +60,9 @@ class PilotExecutor(LocalExecutor):
         super().__init__(workplace)
         self._tenure, self._stopping = tenure, stopping
         self._busy_at = time.monotonic()
-        #: Failures that are not reported until it is clear that the pilot goes on, and when.
+        #: Ends that are not reported until it is clear that the pilot goes on, and when.
         self._doubts: list[tuple[float, End]] = []
+        self._alarm: threading.Timer | None = None
         self.farewell: str | None = None
 
     def room(self) -> Room:
@@ -69,20 +72,21 @@ class PilotExecutor(LocalExecutor):
         return super().held() | {(end.job, end.attempt) for _, end in self._doubts}
 
     def poll(self) -> Observations:
-        now, is_killed = time.monotonic(), self._stopping.signalled_at is not None
-        if is_killed:
+        if self._stopping.signalled_at is not None:
             self.preempt(_KILLED)
-        seen = super().poll()
+        seen, now = super().poll(), time.monotonic()
         reports: list[Report] = []
         for report in seen.reports:
-            if type(report) is End and report.cause in _SUSPECT:
-                self._doubts.append((now + _SIGNAL_SPREAD, report))
+            if type(report) is End and (doubt := _doubt(report)):
+                self._doubts.append((now + doubt, report))
             else:
                 reports.append(report)
-        while self._doubts and (is_killed or self._doubts[0][0] <= now):
-            reports.append(self._doubts.pop(0)[1])
-        seen.reports = list(map(self._excuse, reports)) if is_killed else reports
-        if reports or self.held():
+        if (signalled_at := self._stopping.signalled_at) is not None:
+            since = self._workplace.ledger_time(signalled_at) - _SIGNAL_SPREAD * SECOND
+            reports += [end for _, end in self._doubts]
+            reports, self._doubts = [_excuse(report, since) for report in reports], []
+        seen.reports = reports + self._settled(now)
+        if seen.reports or self.held():
             self._busy_at = now
         if now >= self._tenure.until:
             self._leave("its walltime was nearly over")
@@ -90,14 +94,22 @@ class PilotExecutor(LocalExecutor):
             self._leave("it was idle")
         return seen
 
-    def _excuse(self, report: Report) -> Report:
-        """A job may answer the signal with any status, even 0."""
-        signalled_at = self._workplace.ledger_time(self._stopping.signalled_at or 0)
-        if type(report) is End and (
-            report.cause in _SUSPECT or (report.cause is None and report.at >= signalled_at)
-        ):
-            return replace(report, cause=Cause.PREEMPTED, message=_KILLED)
-        return report
+    def close(self) -> None:
+        if self._alarm is not None:
+            self._alarm.cancel()
+            self._alarm.join()
+        super().close()
+
+    def _settled(self, now: float) -> list[End]:
+        """The ends that are in doubt no longer. The worker is woken for the next."""
+        due = [end for until, end in self._doubts if until <= now]
+        self._doubts = [each for each in self._doubts if each[0] > now]
+        if self._alarm is not None:
+            self._alarm.cancel()
+        if self._doubts:
+            self._alarm = threading.Timer(min(at for at, _ in self._doubts) - now, self._announce)
+            self._alarm.start()
+        return due
 
     def _leave(self, reason: str) -> None:
         if not self._stopping.is_asked:
@@ -105,3 +117,21 @@ class PilotExecutor(LocalExecutor):
             # Twice, for no grace: a job that is still running must be stopped in time.
             self._stopping.ask()
             self._stopping.ask()
+
+
+def _doubt(end: End) -> float:
+    """For how many seconds an end may yet prove to be the scheduler's doing.
+
+    A job may answer the signal with any status, even 0. But a success is held back for only a
+    tenth of its run time, or short jobs would be slow.
+    """
+    if end.cause is not None:
+        return _SIGNAL_SPREAD if end.cause in _SUSPECT else 0
+    tenth = (end.at - (end.started_at or end.at)) / SECOND / 10
+    return min(tenth, _SIGNAL_SPREAD) if tenth > 0.01 else 0
+
+
+def _excuse(report: Report, since: float) -> Report:
+    if type(report) is End and report.cause in (None, *_SUSPECT) and report.at >= since:
+        return replace(report, cause=Cause.PREEMPTED, message=_KILLED)
+    return report

@@ -126,3 +126,11 @@ def test_a_bad_option_is_refused_when_it_is_set(ledger, hpc, options, said):
 def test_only_a_cluster_keeps_pilots(ledger):
     with pytest.raises(BadInput, match="slurm or pbs"):
         ledger.set_site("local", options={"pilots": "1"})
+
+
+def test_an_idle_pilot_with_time_for_the_jobs_is_counted_on(ledger, pilot, submit):
+    submit(walltime=600)
+    pilot(seconds=100)
+    assert ledger.port.backlog("hpc").wanted == 1
+    pilot()
+    assert ledger.port.backlog("hpc").wanted == 0

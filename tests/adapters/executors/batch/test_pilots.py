@@ -1,11 +1,12 @@
 """Pilots on a real Slurm."""
 
 import os
+import signal
 import subprocess
 
 import pytest
 
-from jobledger import JobSpec
+from jobledger import JobSpec, NotFound
 
 pytestmark = pytest.mark.xdist_group("slurm")
 
@@ -51,7 +52,7 @@ def test_short_jobs_go_through_pilots_and_the_rest_directly(
 
     ledger.watch_site("hpc", once=True)
     for id in pilots():
-        with pytest.raises(Exception, match=f"has no job {id}"):
+        with pytest.raises(NotFound, match=f"has no job {id}"):
             ledger.job(f"hpc:{id}")
 
 
@@ -62,7 +63,9 @@ def test_no_job_is_lost_when_the_scheduler_kills_its_pilot(
     ledger.set_policy(backoff=0)
     traps = {"dies": "", "fails": "trap 'exit 1' TERM;", "feigns": "trap 'exit 0' TERM;"}
     ids = [
-        ledger.submit(short(f"[ -e {name} ] || {{ {trap} touch {name}; sleep 50 & wait; }}")).id
+        ledger.submit(
+            short(f"[ -e {name} ] || {{ {trap} sleep 2; touch {name}; sleep 50 & wait; }}")
+        ).id
         for name, trap in traps.items()
     ]
     cli.start("worker", "--site", "hpc")
@@ -71,6 +74,18 @@ def test_no_job_is_lost_when_the_scheduler_kills_its_pilot(
     assert {job.state for job in ledger.wait(*ids, timeout=60)} == {"succeeded"}
     for id in ids:
         assert [each.cause for each in ledger.attempts(id)] == ["preempted", None]
+
+
+def test_nor_when_it_is_killed_outright(ledger, cli, site, eventually, workdir):
+    site(pilots="1")
+    ledger.set_policy(backoff=0, stall_after=3, lost_after=0)
+    id = ledger.submit(short("[ -e began ] || { touch began; sleep 50; }")).id
+    cli.start("worker", "--site", "hpc")
+    eventually((workdir / "began").exists)
+    [pilot] = [each.joined for each in ledger.port.workers() if each.joined.pilot]
+    os.kill(pilot.pid, signal.SIGKILL)
+    assert ledger.wait(id, timeout=60)[0].state == "succeeded"
+    assert ledger.attempts(id)[0].cause == "lost"
 
 
 def test_a_restarted_worker_finds_its_pilots_and_cancels_those_not_needed(

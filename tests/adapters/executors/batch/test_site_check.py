@@ -51,7 +51,7 @@ def test_a_cluster_with_pilots_passes_through_ssh(hpc, check, sshd, slurm, workd
     found = check("hpc", status=0)
     assert [step for step, each in found.items() if each["result"] != "ok"] == ["workers"]
     assert "joined the ledger by JOBLEDGER_DB" in found["pilots"]["message"]
-    assert not list(workdir.rglob("jl-p*"))
+    assert not list(workdir.rglob("jl-check*"))
 
 
 def test_a_queue_that_does_not_exist(hpc, check):
@@ -95,3 +95,12 @@ def test_pilots_with_a_token_that_the_server_does_not_know(hpc, check, served, w
     hpc(pilots="1", pilot_url=served.url, pilot_token_file=str(workdir / "token"))
     step, said = only_fault(check("hpc"))
     assert step == "pilots" and "token" in said.partition(" / ")[0]
+
+
+def test_a_kubernetes_site_whose_worker_cannot_start(ledger, check, workdir, monkeypatch):
+    (workdir / "kubeconfig").write_text("{")
+    monkeypatch.setenv("KUBECONFIG", str(workdir / "kubeconfig"))
+    ledger.add_site("k8s", executor="kubernetes", options={"image": "busybox"})
+    step, said = only_fault(found := check("k8s"))
+    assert step == "job" and "kubeconfig is not valid YAML" in said and "ssh" not in found
+    assert [job.state for job in ledger.jobs()] == ["cancelled"]

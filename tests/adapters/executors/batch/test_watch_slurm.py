@@ -93,14 +93,14 @@ def test_every_job_is_recorded_as_it_stands_and_only_once(ledger, cli, slurm, sb
 
 
 def test_a_name_cannot_pass_for_another_job(ledger, slurm, sbatch):
-    name = "x\n999|root|RUNNING\n"
+    name = "x\n999999|root|RUNNING\n"
     id = sbatch("true", "--hold", "-J", name)
     try:
         poll = ledger.watch_site("hpc", once=True)
     finally:
         slurm.run("scontrol", "update", f"job={id}", "name=plain")
     assert ledger.job(f"hpc:{id}").name == name
-    assert (poll.jobs, poll.rejected) == (len(slurm.jobs()), 0)
+    assert not poll.rejected and "999999" not in {job.native_id for job in ledger.jobs()}
 
 
 def test_a_requeued_job_stays_one_job(ledger, slurm, sbatch, reach, eventually):
@@ -135,7 +135,8 @@ def test_it_merges_with_an_import(ledger, slurm, sbatch, reach, workdir, order):
             ledger.import_history("sacct", site="hpc")
     job = ledger.job(f"hpc:{id}")
     assert (job.state, job.exit_code, job.owner) == ("failed", 3, "root")
-    assert len(ledger.attempts(job.id)) == 1 and ledger.count() == len(slurm.jobs())
+    assert len(ledger.attempts(job.id)) == 1
+    assert [each.id for each in ledger.jobs() if each.native_id == id] == [job.id]
 
 
 def test_an_outage_changes_nothing(ledger, slurm, sbatch, reach, eventually):
