@@ -143,6 +143,8 @@ def matching(wanted: JobFilter) -> tuple[str, list[Any]]:
         require(f"source IS {'NOT ' * wanted.observed}NULL")
     if wanted.numbers:
         require("number = ANY(%s)", list(wanted.numbers))
+    if wanted.below is not None:
+        require("number < %s", wanted.below)
     if wanted.name:
         require("name LIKE ANY(%s)", [_like(pattern) for pattern in wanted.name])
     for label, value in (wanted.labels or {}).items():

@@ -1,12 +1,20 @@
 """`demo`: the real commands, on real jobs, in a ledger that is thrown away."""
 
+import json
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TextIO
 
-from jobledger.adapters.commands import terminal
+import click
+
+from jobledger.adapters.commands import showroom, terminal
 from jobledger.adapters.commands.command import command
 from jobledger.domain.errors import JobledgerError
 
@@ -47,38 +55,80 @@ _TOUR: list[str | tuple[str, int]] = [
 ]  # fmt: skip
 
 
+class _Scratch:
+    """A directory and a ledger that are thrown away."""
+
+    def __init__(self, directory: str) -> None:
+        self._directory = directory
+        self._env = {k: v for k, v in os.environ.items() if not k.startswith("JOBLEDGER_")}
+        self._env["JOBLEDGER_HOME"] = f"{directory}/home"
+
+    def write(self, files: Mapping[str, str]) -> None:
+        for name, text in files.items():
+            Path(self._directory, name).write_text(text)
+
+    def start(self, line: str, stdout: int) -> subprocess.Popen[bytes]:
+        argv = [sys.executable, "-m", "jobledger", *shlex.split(line)]
+        return subprocess.Popen(argv, cwd=self._directory, env=self._env, stdout=stdout)
+
+    def run(self, line: str, stdout: int = subprocess.DEVNULL, status: int = 0) -> None:
+        if (found := self.start(line, stdout).wait()) != status:
+            raise JobledgerError(f"the demo stopped: `{line}` exited with {found}")
+
+
 @command()
-def demo(as_json: bool) -> None:
+@click.option("--serve", is_flag=True, help="Open the web console on a lively ledger instead.")
+def demo(serve: bool, as_json: bool) -> None:
     """Take a short tour on real jobs, in a ledger of its own that is removed afterwards.
 
     With --json, the tour goes to stderr, and its jobs are printed at the end.
     """
     out = sys.stderr if as_json else sys.stdout
     with tempfile.TemporaryDirectory(prefix="jobledger-demo-") as directory:
-        env = {
-            name: value for name, value in os.environ.items() if not name.startswith("JOBLEDGER_")
-        }
-        env["JOBLEDGER_HOME"] = f"{directory}/home"
-        for name, text in _FILES.items():
-            with open(f"{directory}/{name}", "w") as file:
-                file.write(text)
-
-        def jobledger(line: str, stdout: int = out.fileno()) -> int:
-            argv = [sys.executable, "-m", "jobledger", *shlex.split(line)]
-            return subprocess.run(
-                argv, cwd=directory, env=env, stdout=stdout, check=False
-            ).returncode
-
+        scratch = _Scratch(directory)
+        scratch.write(_FILES)
         try:
-            for step in _TOUR:
-                if isinstance(step, str):
-                    print(f"\n{terminal.coloured(f'# {step}', bold=True)}", file=out, flush=True)
-                    continue
-                print(f"\n$ jobledger {step[0]}", file=out, flush=True)
-                if (status := jobledger(step[0])) != step[1]:
-                    raise JobledgerError(f"the tour stopped: that command exited with {status}")
-            if as_json:
-                jobledger("list --json", sys.stdout.fileno())
+            (_serve if serve else _tour)(scratch, out, as_json)
         finally:
-            jobledger("db stop", subprocess.DEVNULL)
+            scratch.start("db stop", subprocess.DEVNULL).wait()
     print("\nThat ledger is gone. Start your own with: jobledger run -- echo hello", file=out)
+
+
+def _tour(scratch: _Scratch, out: TextIO, as_json: bool) -> None:
+    for step in _TOUR:
+        if isinstance(step, str):
+            print(f"\n{terminal.coloured(f'# {step}', bold=True)}", file=out, flush=True)
+        else:
+            print(f"\n$ jobledger {step[0]}", file=out, flush=True)
+            scratch.run(step[0], out.fileno(), step[1])
+    if as_json:
+        scratch.run("list --json", sys.stdout.fileno())
+
+
+def _serve(scratch: _Scratch, out: TextIO, as_json: bool) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+
+        def start(line: str, stdout: int) -> subprocess.Popen[bytes]:
+            process = stack.enter_context(scratch.start(line, stdout))
+            stack.callback(process.terminate)
+            return process
+
+        server = start("serve --json --port 0 --log-level warning", subprocess.PIPE)
+        if not (server.stdout and (line := server.stdout.readline())):
+            raise JobledgerError("the demo stopped: its server did not start")
+        print(
+            "Filling a ledger. The cluster's month is made up, and the other jobs are real.",
+            file=out,
+        )
+        scratch.write(showroom.files(json.dumps(sys.executable)))
+        for each in showroom.COMMANDS:
+            scratch.run(each)
+        start("worker --slots 4 --grace 0s --log-level warning", subprocess.DEVNULL)
+        link = "{url}/console/login#token={token}".format_map(json.loads(line))
+        print(f"Log in at {link}\nCtrl-C ends the demo.", file=out, flush=True)
+        if as_json:
+            print(json.dumps({"link": link}), flush=True)
+        elif out.isatty():
+            click.launch(link)
+        server.wait()

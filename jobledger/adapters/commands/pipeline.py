@@ -208,11 +208,17 @@ def show(id: str, form: str | None, is_whole: bool, as_json: bool, **past: Any) 
 
 @pipeline.command()
 @click.argument("file", type=click.Path(readable=False))
-def export(file: str, as_json: bool) -> None:
+@click.option("--role", metavar="ARN", help="The role that plain steps run under.")
+@click.option("--instance-type", metavar="TYPE", help="What plain steps run on.")
+@click.option("--output-uri", metavar="s3://…", help="Where plain steps' files go.")
+def export(
+    file: str, role: str | None, instance_type: str | None, output_uri: str | None, as_json: bool
+) -> None:
     """Print a pipeline's file as a SageMaker definition."""
     from jobledger.adapters.formats.pipelines.exporting import to_sagemaker
 
-    print(json.format(json.encode(to_sagemaker(_read(file))), indent=0 if as_json else 2).decode())
+    definition = to_sagemaker(_read(file), role, instance_type, output_uri)
+    print(json.format(json.encode(definition), indent=0 if as_json else 2).decode())
 
 
 def _show(run: PipelineRun, as_json: bool, is_whole: bool = False, **past: Any) -> list[StepInfo]:

@@ -23,17 +23,22 @@ logger = logging.getLogger("jobledger.server")
     "--rate", type=click.IntRange(1), default=1000, show_default=True,
     help="Requests a second for each token.",
 )  # fmt: skip
+@click.option(
+    "--allow-host", "hosts", multiple=True, metavar="NAME",
+    help="A name, beside localhost, under which browsers reach the console.",
+)  # fmt: skip
 @log_lines.log_options(default="auto")
 def serve(
     host: str,
     port: int,
     tls: tuple[str, str] | None,
     rate: int,
+    hosts: tuple[str, ...],
     log_format: str,
     log_level: str,
     as_json: bool,
 ) -> None:
-    """Serve the HTTP API and metrics, and deliver webhooks.
+    """Serve the HTTP API, the web console and metrics, and deliver webhooks.
 
     Every request but a health check needs a token, and the first start prints one.
     """
@@ -50,9 +55,13 @@ def serve(
     with place.open() as ledger:
         is_first = not ledger.tokens()
         name = ledger.port.access.identity().name
-        token = ledger.create_token(name, "operator").token if is_first else None
 
     def on_start() -> None:
+        token = None
+        # Only now, so that a start that fails does not use up the one token that is printed.
+        if is_first:
+            with place.open() as ledger:
+                token = ledger.create_token(name, "operator").token
         if not (tls or ipaddress.ip_address(address).is_loopback):
             logger.warning(
                 "Without --tls or a proxy for it, tokens cross the network in the clear."
@@ -64,6 +73,8 @@ def serve(
             if token:
                 print(f"This operator's token for {name} is shown only once:\n")
                 print(f"export JOBLEDGER_URL={url}\nexport JOBLEDGER_TOKEN={token}")
+                print(f"\nLog in to the console: {url}/console/login#token={token}")
         sys.stdout.flush()
 
-    running.run(app.create(place.engine, gate.Limits(rate=rate)), listener, tls, on_start)
+    application = app.create(place.engine, gate.Limits(rate=rate), (host, *hosts))
+    running.run(application, listener, tls, on_start)

@@ -26,5 +26,7 @@ class JobFilter(Struct, frozen=True, omit_defaults=True):
     until: int | None = None
     #: A number covers all of an array.
     numbers: tuple[int, ...] = ()
+    #: Only lower numbers: the next page of a list that begins with the newest.
+    below: int | None = None
     #: Only jobs that another scheduler ran, or only the ledger's own.
     observed: bool | None = None

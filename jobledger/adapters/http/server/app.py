@@ -1,7 +1,7 @@
 """The application: its routes, and what runs beside them."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
+from jobledger.adapters.console.app import in_front_of
 from jobledger.adapters.http.server import errors, monitoring, openapi, port_routes
 from jobledger.adapters.http.server.event_stream import Readers
 from jobledger.adapters.http.server.gate import Limits
@@ -49,14 +50,18 @@ _RESOURCES = (
 class _Application(FastAPI):
     def build_middleware_stack(self) -> ASGIApp:
         """Outside the rest, so that it reaches the answer to an unforeseen error too."""
-        return with_safe_headers(super().build_middleware_stack())
+        api = with_safe_headers(super().build_middleware_stack())
+        return in_front_of(api, self.state.station, self.state.hosts)
 
     def openapi(self) -> dict[str, Any]:
         self.openapi_schema = self.openapi_schema or openapi.document(self)
         return self.openapi_schema
 
 
-def create(open_engine: Callable[[], Engine], limits: Limits) -> FastAPI:
+def create(
+    open_engine: Callable[[], Engine], limits: Limits, hosts: Collection[str] = ()
+) -> FastAPI:
+    """`hosts` are the names, beside localhost, under which the console may be reached."""
     station = Station(open_engine, limits)
 
     @asynccontextmanager
@@ -74,7 +79,7 @@ def create(open_engine: Callable[[], Engine], limits: Limits) -> FastAPI:
         title="Jobledger", version=version("jobledger"), lifespan=lifespan, docs_url=None,
         redoc_url=None, openapi_url="/v1/openapi.json", redirect_slashes=False,
     )  # fmt: skip
-    app.state.station, app.state.readers = station, Readers()
+    app.state.station, app.state.readers, app.state.hosts = station, Readers(), hosts
     errors.handle(app)
     monitoring.install(app, station)
     app.include_router(port_routes.router)

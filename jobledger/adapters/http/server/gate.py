@@ -108,6 +108,9 @@ class Gate:
         scheme, _, secret = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not (secret := secret.strip()):
             raise Unauthenticated("send a token, in the header `Authorization: Bearer TOKEN`")
+        return await self.admit_secret(secret, request)
+
+    async def admit_secret(self, secret: str, request: Request) -> Caller:
         token = self._known.get(secret) or await self._authenticate(secret, request)
         rate = self.limits.rate * (10 if token.grant.role == "worker" else 1)
         if not self._buckets.take(token.id, rate):

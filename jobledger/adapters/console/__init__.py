@@ -1,0 +1,1 @@
+"""The web console: pages over the same port and roles as the API."""

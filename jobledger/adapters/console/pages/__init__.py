@@ -1,0 +1,1 @@
+"""Each module gathers what its pages show."""
