@@ -21,6 +21,15 @@ class PropertyFile(Struct, frozen=True, omit_defaults=True):
         return f"{self.output}/{self.path}" if self.output else self.path
 
 
+class Size(Struct, frozen=True, omit_defaults=True):
+    """Memory is in bytes, and walltime in seconds. None is no bound."""
+
+    cpus: int | None = None
+    memory: int | None = None
+    gpus: int | None = None
+    walltime: float | None = None
+
+
 class Placement(Struct, frozen=True, omit_defaults=True):
     """How a run redirects its definition."""
 
@@ -30,6 +39,13 @@ class Placement(Struct, frozen=True, omit_defaults=True):
     images: dict[str, str] = {}
     #: Use the host's programs in place of every image.
     on_host: bool = False
+    #: New instance types by old, or by `*`. One such instance replaces all that a step asks for.
+    instances: dict[str, str] = {}
+    #: The most that a step gets, whatever its instances have.
+    most: Size | None = None
+
+    def image(self, old: str) -> str:
+        return self.images.get(old) or self.images.get("*") or old
 
 
 class Candidate(Struct, frozen=True, omit_defaults=True):
@@ -53,6 +69,10 @@ class Work(Struct, frozen=True, omit_defaults=True):
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
     candidates: tuple[Candidate, ...] = ()
+    #: What SageMaker would call the job. A trial adds its number.
+    name: str = ""
+    #: For a trial of a Tuning request: the metric that is its result.
+    objective: str | None = None
 
 
 class Done(Struct, frozen=True, omit_defaults=True):
@@ -65,3 +85,5 @@ class Done(Struct, frozen=True, omit_defaults=True):
     outputs: dict[str, str] = {}
     #: The candidate that made running it needless.
     cached: str | None = None
+    #: The job's output file that holds a function's `Result`, if that was too large to be here.
+    result_file: str | None = None

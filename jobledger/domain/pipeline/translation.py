@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from jobledger.domain.errors import BadInput
 from jobledger.domain.experiment.plan import Plan
 from jobledger.domain.job.spec import Spec
-from jobledger.domain.job.work import Placement, Work
+from jobledger.domain.job.work import Placement, Size, Work
+from jobledger.domain.pipeline import instances, requests
 from jobledger.domain.pipeline.definition import Step
 from jobledger.domain.pipeline.references import text
 from jobledger.domain.trial.state import Trial
@@ -28,14 +29,32 @@ def _filled(spec: Spec, arguments: dict[str, Any], placement: Placement) -> Spec
     return replace(spec, **changes)
 
 
-def job(step: Step, arguments: dict[str, Any], placement: Placement, model: Raw | None) -> Spec:
+def _sized(spec: Spec, work: Work) -> Spec:
+    """What the step's own job says outranks its instances."""
+    try:
+        size = instances.granted(requests.read(work), work.placement)
+    except BadInput:
+        size = Size()  # SageMaker may know better. Anywhere else, `preflight` refuses it.
+    return replace(
+        spec,
+        work=work,
+        cpus=spec.cpus if spec.cpus != _NO_JOB.cpus else size.cpus or spec.cpus,
+        memory=spec.memory or size.memory,
+        gpus=spec.gpus or size.gpus or 0,
+        walltime=spec.walltime or size.walltime,
+    )
+
+
+def job(
+    step: Step, arguments: dict[str, Any], placement: Placement, model: Raw | None, name: str = ""
+) -> Spec:
     """`model` is the request of the Model step that a Transform names. Raises `BadInput`."""
     spec = _filled(step.job or _NO_JOB, arguments if step.type == "Job" else {}, placement)
     if step.type != "Job":
-        work = Work(
-            cast(Any, step.type), Raw(json.encode(arguments)), placement, step.property_files
-        )
-        return replace(spec, work=replace(work, model=model) if model else work)
+        request = Raw(json.encode(arguments))
+        work = Work(cast(Any, step.type), request, placement, step.property_files, name=name)
+        work = replace(work, model=model) if model else work
+        return _sized(spec, work) if step.type in requests.TYPES else replace(spec, work=work)
     outputs = (*spec.outputs, *(file.path for file in step.property_files))
     spec = replace(spec, outputs=tuple(dict.fromkeys(outputs)))
     reads, writes = (tuple(map(text, arguments.get(each, ()))) for each in ("reads", "writes"))

@@ -3,7 +3,7 @@
 import base64
 import os
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 
 from msgspec import json
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from jobledger.domain.job.state import FINAL
 from jobledger.domain.ledger import inherited
 from jobledger.domain.pipeline import decisions, events, graph, translation
 from jobledger.domain.pipeline.definition import Step
+from jobledger.domain.pipeline.preflight import preflight
 from jobledger.domain.pipeline.state import Run, Stage, begin_run, begin_stage
 from jobledger.engine import consequences, entry
 from jobledger.engine.changes import Changes, command_id, decide
@@ -24,7 +25,7 @@ from jobledger.engine.messages import CHUNK, LocalFiles, Submission
 from jobledger.engine.pipelines import driver, stages
 from jobledger.engine.pipelines.messages import Kickoff, Redo
 from jobledger.engine.submit import Submitter
-from jobledger.projections import pipelines, settings
+from jobledger.projections import pipelines
 from jobledger.projections.pipelines import RUNS, STEPS
 from jobledger.store import environments, sandboxes
 from jobledger.store.database import Database
@@ -41,8 +42,9 @@ def start(database: Database, submitter: Submitter, kickoff: Kickoff) -> int:
     checked = graph.Graph(definition)
     graph.refuse(checked.problems + checked.obstacles)
     values = graph.bind(definition.parameters, kickoff.parameters)
-    if kickoff.placement.site is not None:
-        settings.site(database, kickoff.placement.site)
+    executor = partial(driver.executor_at, database)
+    here = executor(kickoff.placement.site)
+    graph.refuse(preflight(definition, values, kickoff.placement, here, cache(executor)))
     context = submitter.record_context(kickoff.context)
     steps = _vetted(submitter, kickoff, context)
     plans = [

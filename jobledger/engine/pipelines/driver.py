@@ -13,7 +13,7 @@ from jobledger.domain.experiment.events import ExperimentStarted
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.state import FAILED
 from jobledger.domain.job.work import Candidate
-from jobledger.domain.pipeline import decisions, events, references, translation
+from jobledger.domain.pipeline import decisions, events, graph, preflight, references, translation
 from jobledger.domain.pipeline.state import Run, Stage
 from jobledger.domain.quantities import SECOND
 from jobledger.engine import consequences, stories
@@ -38,6 +38,11 @@ _ROUND = 10
 def environment_key(pipeline: int) -> int:
     """Private variables are kept by a job's number. Experiments have the small negatives."""
     return -(1 << 40) - pipeline
+
+
+def executor_at(database: Database, site: str | None) -> str:
+    site = site or settings.policy(database)[0].default_site
+    return (site and settings.site(database, site).executor) or "local"
 
 
 def advance(database: Database, submitter: Submitter, number: int) -> bool:
@@ -148,8 +153,13 @@ class _Advance:
         return stage
 
     def _is_on_sagemaker(self) -> bool:
-        site = self._run.created.placement.site or settings.policy(self._database)[0].default_site
-        return site is not None and settings.site(self._database, site).executor == "sagemaker"
+        return executor_at(self._database, self._run.created.placement.site) == "sagemaker"
+
+    def _check(self, spec: Spec) -> None:
+        """Again, now that every reference has its value."""
+        if spec.work:
+            executor = executor_at(self._database, next(iter(spec.sites), None))
+            graph.refuse(preflight.problems(spec, executor))
 
     def _describe(self, stage: Stage, request: dict[str, Any], first: list[Event]) -> Stage:
         """Away from SageMaker, a model is only a record."""
@@ -174,7 +184,9 @@ class _Advance:
         run = self._run
         models = (each.result for each in referred.values() if each.type == "Model")
         model = next((result.properties for result in models if result), None)
-        spec = translation.job(plan.step, arguments, run.created.placement, model)
+        name = resource_name(run, stage)
+        spec = translation.job(plan.step, arguments, run.created.placement, model, name)
+        self._check(spec)
         vetting.amounts(spec)
         labels = (spec.labels or {}) | {"pipeline": str(run.number), "step": stage.name}
         start = stage.retry_at or spec.start_after

@@ -92,7 +92,9 @@ def _result(
     try:
         done = json.decode(result, type=Done) if has_work else Done(Raw(b'{"Result":%b}' % result))
         properties = json.decode(done.properties, type=dict) | {"JobId": job.id}
-    except DecodeError as error:
+        if large := files.get(done.result_file or ""):
+            properties["Result"] = json.decode(read(changes.database, str(large.digest)))
+    except (DecodeError, NotFound) as error:
         return events.StepFailed(f"job {job.id} gave a result that is not a step's: {error}")
     if done.cached is not None:
         return _reuse(changes, job, done.cached)
