@@ -99,6 +99,10 @@ def _report(listed: Listed, options: Options, dialect: Dialect | None) -> Report
         seen=last if started is None or elapsed is None else started + elapsed,
         ended=last if end else None,
     )
+    if standing is None and is_stand_in(job):
+        # Its start, end and status are its array's. It may have run, or been deleted in the queue.
+        report.started = None
+        return report
     if not is_waiting:
         intact(job.get("exec_host", ""))
         report.allocation = attributes.allocation(job, report.request)
