@@ -1,6 +1,7 @@
 """`import`."""
 
 import sys
+from contextlib import nullcontext
 from datetime import datetime
 from typing import Any
 
@@ -78,7 +79,11 @@ def import_history(
         iter(int, 1) if size is None else None, size, "Importing", file=sys.stderr,
         hidden=not sys.stderr.isatty(),
     )  # fmt: skip
-    with bar, alongside(installation().url()) as keep_up:
+    # A server follows its log itself.
+    follower = (
+        nullcontext(lambda: None) if ledger.port.is_remote else alongside(installation().url())
+    )
+    with bar, follower as keep_up:
 
         def on_progress(size: int) -> None:
             bar.update(size)

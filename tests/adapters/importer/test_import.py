@@ -5,6 +5,7 @@ import itertools
 import random
 import subprocess
 import time
+from contextlib import closing
 
 import psycopg
 import pytest
@@ -12,6 +13,7 @@ import pytest
 from jobledger import BadInput, JobSpec, Ledger, NotFound, Refused
 from jobledger.adapters.commands import catching_up
 from jobledger.adapters.importer import importer
+from tests.conftest import Served
 
 T = 1_700_000_000
 DAY = 86400
@@ -422,3 +424,27 @@ def test_a_sacct_row_that_is_cut_inside_a_time_is_rejected(ledger, load, column,
     assert load([text + whole[:kept]]).rejected == 1
     assert ledger.count() == 0
     assert load([text + whole]).rejected == 0
+
+
+def test_an_element_that_is_listed_with_its_arrays_status_is_given_no_outcome(ledger, workdir):
+    said = f"job_state = F\nctime = {T}\nstime = {T + 5}\nobittime = {T + 9}\nExit_status = 0"
+    with open(workdir / "listing", "w") as listing:
+        for index, more in enumerate(["run_count = 1", "comment = Subjob finished"]):
+            print(
+                f"Job Id: 58[{index}].head",
+                *f"{said}\n{more}".splitlines(),
+                sep="\n    ",
+                file=listing,
+            )
+    assert ledger.import_history("listing", site="hpc", timezone="UTC").rejected == 0
+    ran, untold = ledger.jobs()
+    assert ran.state == "succeeded"
+    assert [each.type for each in ledger.history(untold.id)] == ["job.observed", "job.submitted"]
+
+
+def test_the_command_imports_through_a_server(cli, ledger, workdir):
+    (workdir / "log").write_text("".join(life(1, T)))
+    with closing(Served(cli)) as served:
+        arguments = ("import", "log", "--site", "hpc", "--timezone", "UTC")
+        assert cli.start(*arguments, env=served.env()).wait(30) == 0
+    assert [job.state for job in ledger.jobs()] == ["succeeded"]
