@@ -4,6 +4,7 @@ from msgspec import DecodeError, Struct, json
 
 from jobledger.domain import errors
 from jobledger.domain.errors import JobledgerError
+from jobledger.domain.simulation.scenario import BadChange
 
 MEDIA_TYPE = "application/problem+json"
 _URN = "urn:jobledger:problem:"
@@ -32,16 +33,19 @@ _KINDS: dict[type[JobledgerError], tuple[str, int, str]] = {
 }
 
 
-class Problem(Struct):
+class Problem(Struct, omit_defaults=True):
     type: str
     title: str
     status: int
     detail: str
+    #: The keys that lead to the fault in a what-if's changes.
+    place: tuple[str | int, ...] | None = None
 
 
 def of(error: JobledgerError) -> Problem:
     name, status, title = next(each for kind, each in _KINDS.items() if isinstance(error, kind))
-    return Problem(_URN + name, title, status, str(error).encode(errors="replace").decode())
+    place = tuple(error.place) if isinstance(error, BadChange) else None
+    return Problem(_URN + name, title, status, str(error).encode(errors="replace").decode(), place)
 
 
 def error_in(body: bytes, status: int, url: str) -> JobledgerError:
@@ -52,6 +56,11 @@ def error_in(body: bytes, status: int, url: str) -> JobledgerError:
         if status == 413:
             return TooLarge(f"a proxy in front of {url} refused the request as too large")
         return errors.Unreachable(f"{url} answered {status}, and not as a Jobledger server does")
+    if problem.place is not None:
+        # The detail begins with the place already.
+        bad = BadChange(problem.place, "")
+        bad.args = (problem.detail,)
+        return bad
     for kind, (name, _, _) in _KINDS.items():
         if problem.type == _URN + name:
             return kind(problem.detail)

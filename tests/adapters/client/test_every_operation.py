@@ -143,8 +143,7 @@ def test_a_history_is_imported_summed_simulated_and_retracted(ledger, workdir, c
     assert ledger.count() == 0
 
 
-def test_a_what_if_files_error_names_its_line(ledger, workdir, way, request):
-    request.applymarker(pytest.mark.xfail(way == "http", reason="a problem has no place"))
+def test_a_what_if_files_error_names_its_line(ledger, workdir, way):
     ledger.submit(TRUE)
     (workdir / "changes.yaml").write_text("order: fcfs\nremove_sites: [mars]\n")
     with pytest.raises(BadInput, match=r"changes\.yaml:2: remove_sites: there is no site 'mars'"):
