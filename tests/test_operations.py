@@ -256,7 +256,7 @@ def test_everything_works_behind_pgbouncer_and_leaves_nothing_in_its_sessions(
     assert "cannot be finished through a pooler" in cli("list", status=1).stderr
 
 
-@pytest.mark.parametrize("pooled", ["session"], indirect=True)
+@pytest.mark.parametrize("pooled", ["session", "transaction"], indirect=True)
 def test_the_log_can_be_followed_behind_pgbouncer(pooled, cli, ledger):
     ledger.submit(TRUE)
     follower = cli.start("audit", "--json", "-f", "-n", 1, "--type", "submitted", stdout=-1)

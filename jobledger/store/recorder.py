@@ -34,7 +34,8 @@ class Recorder(PostgresApplicationRecorder):
         )  # fmt: skip
         # The library takes no connection string, but its pool does.
         datastore.pool.conninfo = database.url
-        datastore.pool.kwargs = {"row_factory": dict_row}
+        # A prepared statement would be left in a session that a pooler gives to somebody else.
+        datastore.pool.kwargs = {"row_factory": dict_row, "prepare_threshold": None}
         super().__init__(datastore, events_table_name=EVENTS_CHANNEL)
         self.database = database.another()
         self._writing = Lock()
