@@ -38,9 +38,8 @@ _KEPT = {
     "Evidence": "job attempt failed_at seconds exit_code",
     "ExperimentChanged": "next_trial",
     "Branch": "outcome",
-    "ExperimentStarted": "step",
     "File": "size",
-    "ModelRegistered": "version step",
+    "ModelRegistered": "version",
     "PipelineCreated": "steps",
     "StepDecided": "outcome",
     "StepFaulted": "retry_at",
@@ -48,7 +47,6 @@ _KEPT = {
     "StepPlanned": "needs dependants",
     "StepReset": "unmet is_forced",
     "StepStarted": "job experiment",
-    "StepSucceeded": "cached",
     "ImportFinished": "records rejected periods",
     "Node": "cpus memory gpus",
     "Outcome": "exit_code signal cpu_seconds peak_memory",
@@ -66,7 +64,7 @@ _KEPT = {
                fresh_directory""",
     "Stalled": "last_heard_at",
     "Stopping": "first_step factor",
-    "Submitted": "key_index step",
+    "Submitted": "key_index",
     "TokenGranted": "expires_at",
     "TrialCancelled": "is_interrupted",
     "TrialOf": "experiment number",
@@ -75,10 +73,17 @@ _KEPT = {
     "WebhookAdded": "after is_unveiled",
     "WebhookReset": "after",
     "WebhookRotated": "overlap",
-    "WorkerJoined": "only experiment has_site_token hands_over pipeline",
+    "WorkerJoined": "only experiment has_site_token hands_over pipeline leaves_at",
 }
 #: Fields that name a stream or a source record, and must still name it afterwards.
 _REFERENCES = {"Adopted.worker", "Matched.worker", "Retracted.sources", "SiteRetracted.sources"}
+#: Fields that name a step, as `PIPELINE.NUMBER`.
+_STEPS = {
+    "ExperimentStarted.step",
+    "ModelRegistered.step",
+    "StepSucceeded.cached",
+    "Submitted.step",
+}
 #: An alias here would name a file that the new ledger does not have.
 _DROPPED = {"File.digest", "Script.digest"}
 #: These hold JSON, which an alias is not.
@@ -89,6 +94,7 @@ _WORDS |= {*Description.__struct_fields__, *CHANGEABLE, *TYPES}
 
 _NUMBERED = r"(job-\d+(\[\d+\])?|(experiment|pipeline|model)-\d+|(trial|step)-\d+\.\d+)(@\d+)?"
 _OWN = re.compile(rf"{_NUMBERED}|{LEDGER_STREAM}|{POLICY_STREAM}", re.ASCII)
+_STEP = re.compile(r"\d+\.\d+", re.ASCII)
 _SOURCE = re.compile(rf"({IMPORT_PREFIX}.*):(\d+)", re.ASCII)
 _SITE_EVENT = re.compile(rf"({SITE_PREFIX}.*)(@\d+)", re.ASCII)
 _PREFIXES = (
@@ -133,6 +139,9 @@ class Anonymiser:
             return f"{self._stream(source[1])}:{source[2]}"
         return self._stream(text)
 
+    def _step(self, text: str) -> str:
+        return text if _STEP.fullmatch(text) else self._alias(text)
+
     def _stream(self, name: str) -> str:
         prefix = next(filter(name.startswith, _PREFIXES), "")
         return prefix + self._alias(name.removeprefix(prefix))
@@ -172,6 +181,8 @@ class Anonymiser:
             return _unchanged
         if name in _DROPPED:
             return None
+        if name in _STEPS:
+            return self._for_type(field.type, self._step)
         if name == "LedgerCreated.uuid":
             return lambda _: self._uuid
         if name == "PolicyChanged.settings":

@@ -82,3 +82,26 @@ def test_a_retraction_still_names_the_records_that_it_voids():
     event = hidden(retraction, "import-1", "import-1:7")
     assert event.fact.data.sources == (event.fact.caused_by,) == (f"{event.stream}:7",)
     assert event.stream != "import-1"
+
+
+@pytest.mark.parametrize(
+    ("type", "field"),
+    [
+        ("step.succeeded", "cached"),
+        ("model.registered", "step"),
+        ("job.submitted", "step"),
+        ("experiment.started", "step"),
+    ],
+)
+def test_a_step_is_still_named_by_its_numbers_and_by_nothing_else(type, field):
+    def after(text):
+        return getattr(hidden(replace(SAMPLES[type].data, **{field: text})).fact.data, field)
+
+    assert after("12.3") == "12.3"
+    assert SECRET not in after(f"12.{SECRET}")
+
+
+def test_a_pilot_keeps_its_deadline_and_loses_its_id():
+    joined = replace(SAMPLES["worker.joined"].data, pilot=f"7.{SECRET}", leaves_at=99)
+    after = hidden(joined).fact.data
+    assert after.leaves_at == 99 and SECRET not in after.pilot
