@@ -4,7 +4,7 @@ from jobledger.domain.errors import Forbidden
 from jobledger.domain.job import decisions
 from jobledger.domain.job.events import Adopted, Matched
 from jobledger.domain.job.ids import STREAM_PREFIX, parse_id
-from jobledger.domain.job.reports import End
+from jobledger.domain.job.reports import End, Queueing
 from jobledger.domain.job.state import ACTIVE, Job
 from jobledger.domain.worker import WorkerJoined
 from jobledger.engine.changes import Changes
@@ -44,13 +44,34 @@ class Intake:
             self.site, excuses = review.site, review.excuses
         if request.measurements:
             self._take_measurements(request)
-        policy, now = self._claimer.policy, changes.now
+        policy, now, matches = self._claimer.policy, changes.now, self._match_times(request)
         for report in request.reports:
             if job := jobs.get(report.job) or held.get(report.job):
                 if job.trial and isinstance(report, End) and _is_current(job, report.attempt):
                     trials.take_result(changes, job, report)
                 culprit = excuses.get(report.job) if excuses else None
-                changes.record(job, decisions.report(job, report, policy, now, culprit))
+                matched_at = matches.get(job.id) if matches else None
+                changes.record(job, decisions.report(job, report, policy, now, culprit, matched_at))
+
+    def _match_times(self, request: Sync) -> dict[str, int]:
+        """Of the latest attempts that are reported late. Only the log has them."""
+        jobs, held = self._changes.jobs, self._held
+        # A reason for waiting is timed now, and so comes after a start that is reported with it.
+        delayed = {each.job for each in request.reports if type(each) is Queueing and each.reason}
+        names = {
+            STREAM_PREFIX + job.id
+            for report in request.reports
+            if (job := jobs.get(report.job) or held.get(report.job))
+            if decisions.is_backdated(job, report)
+            or (job.id in delayed and type(report) is not Queueing)
+        }
+        streams = log.read_named(self._changes.database, names).values() if names else ()
+        return {
+            event.stream.removeprefix(STREAM_PREFIX): event.fact.occurred_at
+            for stream in streams
+            for event in stream
+            if isinstance(event.fact.data, Matched)
+        }
 
     def _check_are_its_own(self, request: Sync) -> None:
         """A late word on an attempt that the worker did hold is recorded, as refused."""

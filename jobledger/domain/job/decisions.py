@@ -108,11 +108,17 @@ def match(job: Job, matched: events.Matched, now: int) -> list[Fact]:
 
 
 def report(
-    job: Job, said: Report, policy: Policy, now: int, culprit: str | None = None
+    job: Job,
+    said: Report,
+    policy: Policy,
+    now: int,
+    culprit: str | None = None,
+    matched_at: int | None = None,
 ) -> list[Fact]:
     """Take a worker's word about the job's current attempt, and refuse it about any other.
 
-    `culprit` is the quarantined or banned place whose fault a failure is.
+    `culprit` is the quarantined or banned place whose fault a failure is. `matched_at` is the
+    time of the attempt's match, which is needed only if the report `is_backdated`.
     """
     attempt = said.attempt
     if isinstance(said, Queueing):
@@ -125,8 +131,8 @@ def report(
             return _refuse(job, said, "the attempt has started", now)
         return [Fact(now, events.Returned(said.reason), attempt)]
 
-    # A reported time is held between the job's last event and the present.
-    at = job.changed_at
+    # A reported time is held between the attempt's start, or else its match, and the present.
+    at = next(each for each in (job.started_at, matched_at, job.changed_at) if each is not None)
     facts = []
     started_at = said.at if isinstance(said, Start) else said.started_at
     if started_at is not None and job.started_at is None:
@@ -141,6 +147,14 @@ def report(
         else:
             facts += _fail(job, said, said.cause, policy, at, culprit)
     return facts
+
+
+def is_backdated(job: Job, said: Report) -> bool:
+    """Whether it dates an attempt that is not known to have started before the job's last event."""
+    if job.started_at is not None or not isinstance(said, Start | End):
+        return False
+    began = said.started_at if isinstance(said, End) else None
+    return (said.at if began is None else began) < job.changed_at
 
 
 def _queue(job: Job, said: Queueing, now: int) -> list[Fact]:

@@ -76,15 +76,33 @@ def fold(stream: Sequence[Recorded], parent: Job | None) -> tuple[Job, list[Stre
         job = lives[-1][0][-1][2] if lives[-1][0] else jobs.fold(stream, None)
         last_at = max((e.fact.occurred_at for e in stream if not _is_timeless(e)), default=0)
     else:
-        folded = zip(stream, jobs.steps(stream, parent), strict=True)
-        steps = [(event.position, event.fact.occurred_at, job) for event, job in folded]
-        lives, (_, last_at, job) = [(steps, None)], steps[-1]
+        lives = list(_managed_lives(stream, parent))
+        _, last_at, job = lives[-1][0][-1]
     last = stream[-1].position, last_at
     return job, [row for steps, void_from in lives for row in _stretches(steps, last, void_from)]
 
 
 def _is_timeless(event: Recorded) -> bool:
     return event.fact.data.IS_TIMELESS
+
+
+def _managed_lives(
+    stream: Sequence[Recorded], parent: Job | None
+) -> Iterator[tuple[list[_Step], int | None]]:
+    """There is only one, unless a worker reported what happened before a stall or an adoption."""
+    steps: list[_Step] = []
+    for count, (event, job) in enumerate(zip(stream, jobs.steps(stream, parent), strict=True), 1):
+        at = event.fact.occurred_at
+        if not steps or at >= steps[-1][1]:
+            steps.append((event.position, at, job))
+            continue
+        yield steps, event.position
+        known, first = stream[:count], stream[0].fact.occurred_at
+        steps = [
+            (event.position, at, jobs.fold(list(filter(Cut(as_of=at).keeps, known)), parent))
+            for at in sorted({max(each.fact.occurred_at, first) for each in known})
+        ]
+    yield steps, None
 
 
 def _observed_lives(stream: Sequence[Recorded]) -> Iterator[tuple[list[_Step], int | None]]:
