@@ -165,7 +165,8 @@ class Driver:
             elif attempt.stop:
                 self._tell(Observations([Return(*attempt.id, attempt.stop.message)]), each)
             elif attempt.phase is not Phase.READY or time.monotonic() >= self._full_until:
-                if attempt.phase is Phase.NEW:
+                job, number = attempt.id
+                if attempt.phase is Phase.NEW and (job, number - 1) not in self._held:
                     each.stop_the_one_before()
                 # Room under a quota comes when one of its kind ends. With none, it never may.
                 if not each.send(any(it.kind is each.kind for it in self._among(Phase.SENT))):
