@@ -1,7 +1,8 @@
 """`import`."""
 
 import sys
-from contextlib import nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
 from typing import Any
 
@@ -80,7 +81,7 @@ def import_history(
         hidden=not sys.stderr.isatty(),
     )  # fmt: skip
     # A server follows its log itself.
-    follower = (
+    follower: AbstractContextManager[Callable[[], None]] = (
         nullcontext(lambda: None) if ledger.port.is_remote else alongside(installation().url())
     )
     with bar, follower as keep_up:
