@@ -64,7 +64,7 @@ _KEPT = {
                fresh_directory""",
     "Stalled": "last_heard_at",
     "Stopping": "first_step factor",
-    "Submitted": "key_index",
+    "Submitted": "key_index needs_scheduler",
     "TokenGranted": "expires_at",
     "TrialCancelled": "is_interrupted",
     "TrialOf": "experiment number",

@@ -13,6 +13,7 @@ from jobledger.domain.job.events import Problem, SanityPassed, Submitted
 from jobledger.domain.job.ids import STREAM_PREFIX, WHOLE
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.state import Job, begin, evolve
+from jobledger.domain.site.pilots import needs_scheduler
 from jobledger.engine.messages import LocalFiles, Submission
 from jobledger.engine.world import LedgerWorld
 from jobledger.projections import settings
@@ -65,7 +66,12 @@ class Admission:
             place = None if key is None else submission.key_index + index
             assigned = _sandboxes(spec, files) if spec.input_sandbox else ()
             yield Checked(
-                Submitted(spec, owner, group, context, key, place), passed, problems, assigned
+                Submitted(
+                    spec, owner, group, context, key, place, needs_scheduler=needs_scheduler(spec)
+                ),
+                passed,
+                problems,
+                assigned,
             )
 
 

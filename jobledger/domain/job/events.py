@@ -160,6 +160,8 @@ class Submitted(Event, frozen=True):
     trial: TrialOf | None = None
     #: The pipeline's step that it is for, as `PIPELINE.NUMBER`.
     step: str | None = None
+    #: No pilot may take it. It is recorded, so that older jobs keep the shapes that they had.
+    needs_scheduler: bool = False
 
 
 class SanityPassed(Event, frozen=True):

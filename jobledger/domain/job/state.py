@@ -57,6 +57,8 @@ class Needs(Struct, frozen=True, omit_defaults=True, gc=False):
     os: str | None = None
     tags: tuple[str, ...] = ()
     resources: tuple[tuple[str, int], ...] = ()
+    #: Its script asks for what only a scheduler can give.
+    scheduler: bool = False
 
 
 class Job(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -139,7 +141,7 @@ def begin(number: int, element: int, fact: Fact, parent: Job | None = None) -> J
         spec.cpus, spec.memory, spec.gpus, spec.sites,
         spec.banned_sites, spec.priority, spec.never_twice, array and array.throttle,
         spec.walltime, spec.retries, bool(spec.inherit_env), spec.arch, spec.os, spec.tags,
-        _amounts(spec.resources) if spec.resources else (),
+        _amounts(spec.resources) if spec.resources else (), event.needs_scheduler,
     )  # fmt: skip
     return Job(
         number, WHOLE, 1, SUBMITTED, 0, at, at,

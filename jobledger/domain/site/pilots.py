@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from jobledger.domain.capacity import Resources
 from jobledger.domain.errors import BadInput
+from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.state import Job
 from jobledger.domain.quantities import format_duration, parse_duration, parse_size
 
@@ -56,11 +57,22 @@ class Pilots(Struct, frozen=True):
             return f"it asks for the queue {job.queue}"
         if job.account not in (None, self.account):
             return f"it asks for the account {job.account}"
+        if job.needs.scheduler:
+            return (
+                "its script asks for several nodes, or has directives that only a scheduler obeys"
+            )
         if not (job.needs.walltime or self.assume):
             return "it gives no walltime"
         if not self.ends_within(job, self.longest):
             return f"it may run for over {format_duration(self.longest)}"
         return self.capacity.shortfall(job.needs)
+
+
+def needs_scheduler(spec: Spec) -> bool:
+    """Whether a pilot, which runs a job as `local` does, would ignore some of what it asks."""
+    if spec.script is not None and spec.script.nodes > 1:
+        return True
+    return spec.origin is not None and spec.origin.format in SCHEDULERS and bool(spec.origin.kept)
 
 
 def margin(walltime: float) -> float:

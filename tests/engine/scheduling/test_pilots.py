@@ -134,3 +134,24 @@ def test_an_idle_pilot_with_time_for_the_jobs_is_counted_on(ledger, pilot, submi
     assert ledger.port.backlog("hpc").wanted == 1
     pilot()
     assert ledger.port.backlog("hpc").wanted == 0
+
+
+@pytest.mark.parametrize(
+    "directive",
+    [
+        "#SBATCH --nodes=2",
+        "#SBATCH --constraint=avx512",
+        "#SBATCH --mail-type=END",
+        "#PBS -l select=2:ncpus=1",
+    ],
+)
+def test_a_script_that_needs_its_scheduler_goes_to_no_pilot(
+    ledger, cli, feeder, pilot, workdir, directive
+):
+    plain = "#SBATCH --ntasks=1" if "SBATCH" in directive else "#PBS -l select=1:ncpus=1"
+    for line in (directive, plain):
+        (workdir / "job.sh").write_text(f"#!/bin/sh\n{line}\ntrue\n")
+        cli("submit", "--site", "hpc", "--walltime", "1m", "job.sh")
+    assert claim(pilot(), seconds=3000) == ["2"]
+    assert claim(feeder, spares_pilots=True) == ["1"]
+    assert ledger.verify().ok
