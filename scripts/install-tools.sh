@@ -12,7 +12,7 @@ missing() {
     done
 }
 
-clients=$(missing ip:iproute2 nsenter:util-linux mount:mount ssh:openssh-client openssl:openssl \
+clients=$(missing bwrap:bubblewrap ip:iproute2 nsenter:util-linux mount:mount ssh:openssh-client openssl:openssl \
     curl:curl chromium:chromium)
 daemons=$(missing nginx:nginx pgbouncer:pgbouncer)
 [ -z "$clients$daemons" ] && exit 0

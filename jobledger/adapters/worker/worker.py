@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from jobledger.adapters.executors.contract import Executor, Workplace
 from jobledger.adapters.executors.installed import hands_over, is_installed, is_remote, load
 from jobledger.adapters.executors.local import machine
+from jobledger.adapters.steps.executor import stepping
 from jobledger.adapters.worker import directory, secrets
 from jobledger.adapters.worker.access import Access
 from jobledger.adapters.worker.following import following
@@ -123,7 +124,9 @@ class Worker:
                     token, place, joined.capacity, joined.user, secret, clock.at, port.another,
                     member.ledger, member.site,
                 )  # fmt: skip
-                executor = stack.enter_context(closing(self._executor(workplace)))
+                executor = self._executor(workplace)
+                is_far = not self._tenure and is_remote(str(member.site.executor))
+                steps = stack.enter_context(closing(stepping(executor, workplace, is_far)))
                 watch = stack.enter_context(closing(port.watch(True, member.worker)))
                 if on_join is not None:
                     on_join()
@@ -133,7 +136,7 @@ class Worker:
 
                     keeper = Keeper(port.another(), member.ledger, member.site, self._access)
                     stack.enter_context(keeping(keeper))
-                shift = Shift(port, member, executor, clock, self._stopping, self.ended, keeper)
+                shift = Shift(port, member, steps, clock, self._stopping, self.ended, keeper)
                 if joined.only is None and not (port.is_remote or tenure):
                     stack.enter_context(following(port.another(), lambda: shift.reports))
                 shift.work(watch, until_idle)

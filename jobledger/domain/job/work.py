@@ -69,10 +69,8 @@ class Work(Struct, frozen=True, omit_defaults=True):
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
     candidates: tuple[Candidate, ...] = ()
-    #: What SageMaker would call the job. A trial adds its number.
+    #: What SageMaker would call the job.
     name: str = ""
-    #: For a trial of a Tuning request: the metric that is its result.
-    objective: str | None = None
 
 
 class Done(Struct, frozen=True, omit_defaults=True):

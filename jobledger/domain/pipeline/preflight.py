@@ -51,7 +51,7 @@ def problems(spec: Spec, executor: str) -> list[str]:
     if work is None:
         return []
     if executor == SAGEMAKER:
-        return ["a Tuning request cannot run on SageMaker yet"] if work.objective else []
+        return []
     if work.type == "Job":
         return list(_of_job(spec, work, executor))
     if work.type not in requests.TYPES:
@@ -60,7 +60,19 @@ def problems(spec: Spec, executor: str) -> list[str]:
         task = requests.read(work)
     except BadInput as error:
         return [str(error)]
-    return list(dict.fromkeys(_of_task(task, work)))
+    return list(dict.fromkeys([*_of_task(task, work), *_unsupported(task, work, executor)]))
+
+
+def _unsupported(task: Task, work: Work, executor: str) -> Iterator[str]:
+    if work.type == "Transform":
+        yield "a Transform step runs only on SageMaker"
+    if executor == KUBERNETES:
+        yield f"a {work.type} step cannot run on Kubernetes: use a local, Slurm or PBS site"
+    for source in task.sources:
+        if source.kind == "manifest":
+            yield "a ManifestFile needs SageMaker itself"
+        if any(_of_uri(source.uri, work.placement.maps)) and not any(_of_uri(source.uri, None)):
+            yield f"its input {source.uri} is not mapped: copy it, and give --map PREFIX=DIR"
 
 
 def _of_placement(placement: Placement, executor: str) -> Iterator[str]:
@@ -100,6 +112,8 @@ def _foreseen(
     written = json.decode(step.arguments)
     arguments = _known(written, parameters)
     if step.type == "Tuning":
+        if step.plan is None:
+            raise BadInput("SageMaker's Tuning request cannot run: write it as an experiment")
         return translation.plan(step, arguments, placement).trial or Spec()
     model = None
     for reference in references.mentioned(written):
