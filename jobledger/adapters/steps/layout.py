@@ -1,13 +1,15 @@
 """What SageMaker gives a program: its configuration files, its variables and its arguments."""
 
+import inspect
 import json
 import os
 from typing import Any
 
+from jobledger.adapters.steps import transformer
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.work import Work
 from jobledger.domain.pipeline import request_shapes as shapes
-from jobledger.domain.pipeline.requests import CODE, MODEL, ROOT, Task, loose
+from jobledger.domain.pipeline.requests import ANSWERS, CODE, MODEL, RECORDS, ROOT, Task, loose
 
 _HOST = "algo-1"
 
@@ -17,6 +19,9 @@ def lay_out(ml: str, work: Work, task: Task, spec: Spec) -> tuple[list[str], dic
     resources = {"current_host": _HOST, "hosts": [_HOST], "network_interface_name": "lo"}
     request, command = task.request, [*task.entrypoint, *task.arguments] if task.entrypoint else []
     os.makedirs(f"{ml}/output", exist_ok=True)
+    if isinstance(request, shapes.Transform):
+        os.makedirs(f"{ml}/code", exist_ok=True)
+        return _transform(request, task), {"SM_MODEL_DIR": MODEL} | task.env
     if not isinstance(request, shapes.Training):
         job = json.loads(bytes(work.request)) | {"ProcessingJobName": work.name}
         _write(f"{ml}/config", processingjobconfig=job, resourceconfig=resources)
@@ -54,6 +59,19 @@ def lay_out(ml: str, work: Work, task: Task, spec: Spec) -> tuple[list[str], dic
         interpreter = "sh" if task.program.endswith(".sh") else "python3"
         command = [interpreter, f"{CODE}/{task.program}", *arguments]
     return command, env | {"TRAINING_JOB_NAME": work.name} | task.env
+
+
+def _transform(request: shapes.Transform, task: Task) -> list[str]:
+    records, output = request.transform_input, request.transform_output
+    plan = {
+        "program": task.program, "code": CODE, "model": MODEL, "records": RECORDS,
+        "answers": ANSWERS, "type": records.content_type or "application/octet-stream",
+        "accept": output.accept or "application/json", "splits": records.split_type == "Line",
+        "is_gzip": records.compression_type == "Gzip", "joins": output.assemble_with == "Line",
+        "is_single": request.batch_strategy == "SingleRecord",
+        "most": int(request.payload) << 20 or 1 << 62,
+    }  # fmt: skip
+    return ["python3", "-c", inspect.getsource(transformer), json.dumps(plan)]
 
 
 def _text(value: Any) -> str:

@@ -64,8 +64,8 @@ def problems(spec: Spec, executor: str) -> list[str]:
 
 
 def _unsupported(task: Task, work: Work, executor: str) -> Iterator[str]:
-    if work.type == "Transform":
-        yield "a Transform step runs only on SageMaker"
+    if work.type == "Transform" and not task.program:
+        yield "away from SageMaker, a Transform's model needs a script in SAGEMAKER_PROGRAM"
     if executor == KUBERNETES:
         yield f"a {work.type} step cannot run on Kubernetes: use a local, Slurm or PBS site"
     for source in task.sources:

@@ -1,5 +1,6 @@
 """Steps on a real worker."""
 
+import os
 import tarfile
 
 import pytest
@@ -30,12 +31,15 @@ TRAIN = {
 
 @pytest.fixture
 def run(ledger):
-    def go(type, arguments, **placement):
-        steps = (Step("a", type, Raw(json.encode(arguments)), is_cached=True),)
+    def go(type, arguments, *before, **placement):
+        steps = (
+            *before,
+            Step("a", type, Raw(json.encode(arguments)), is_cached=True),
+        )
         kickoff = Kickoff(Definition(steps), context.capture(False), {}, Placement(**placement))
         number = ledger.port.pipelines.start(kickoff).number
         ledger.worker().run(until_idle=True)
-        [node] = ledger.port.pipelines.steps(number, -1, PRESENT)
+        *_, node = ledger.port.pipelines.steps(number, -1, PRESENT)
         assert node.stage.state == "succeeded", node.stage.reason
         return node.stage.result
 
@@ -73,3 +77,60 @@ def test_a_training_script_gets_sagemakers_layout_on_the_host(run, workdir):
 def test_an_output_that_is_not_mapped_is_refused_before_anything_runs(run):
     with pytest.raises(BadInput, match="its output s3://b/out is not mapped"):
         run("Training", TRAIN)
+
+
+def processing(line):
+    def s3(name):
+        return {"S3Uri": f"s3://b/{name}", "LocalPath": f"/opt/ml/processing/{name}"}
+
+    return {
+        "AppSpecification": {"ImageUri": "old", "ContainerEntrypoint": ["sh", "-c", line]},
+        "ProcessingResources": {"ClusterConfig": {"InstanceType": "ml.p3.8xlarge"}},
+        "ProcessingInputs": [{"InputName": "in", "S3Input": s3("in")}],
+        "ProcessingOutputConfig": {"Outputs": [{"OutputName": "out", "S3Output": s3("out")}]},
+    }
+
+
+def test_processing_reads_and_writes_mapped_directories(run, workdir):
+    tool("bwrap")
+    (workdir / "in").write_text("x")
+    request = processing("cp processing/in/in processing/out/copy")
+    run(
+        "Processing", request, maps={"s3://b": str(workdir)}, on_host=True, instances={"*": "local"}
+    )
+    assert (workdir / "out/copy").read_text() == "x"
+
+
+def test_an_image_is_given_to_the_runtime(run, workdir, monkeypatch):
+    (workdir / "in").write_text("x")
+    (workdir / "podman").write_text(f'#!/bin/sh\necho "$@" > {workdir}/said')
+    (workdir / "podman").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{workdir}:{os.environ['PATH']}")
+    changes = {"images": {"old": "new"}, "instances": {"*": "local"}}
+    run("Processing", processing("true"), maps={"s3://b": str(workdir)}, **changes)
+    said = (workdir / "said").read_text()
+    assert said.endswith("--entrypoint=sh new -c true\n")
+    assert ":/opt/ml/processing " in said
+
+
+def test_a_transform_calls_the_models_script_for_each_record(run, workdir):
+    tool("bwrap")
+    (workdir / "rows").write_text("1\n2\n")
+    (workdir / "infer.py").write_text(
+        "model_fn = lambda _: 3\ntransform_fn = lambda m, body, *_: str(m * int(body))"
+    )
+    with tarfile.open("model.tgz", "w:gz") as tar:
+        tar.add("infer.py", "code/infer.py")
+    container = {"Image": "i", "ModelDataUrl": "s3://b/model.tgz"}
+    container["Environment"] = {"SAGEMAKER_PROGRAM": "infer.py"}
+    model = Step("m", "Model", Raw(json.encode({"PrimaryContainer": container})))
+    rows = {"DataSource": {"S3DataSource": {"S3Uri": "s3://b/rows"}}, "SplitType": "Line"}
+    request = {
+        "ModelName": {"Get": "Steps.m.ModelName"},
+        "BatchStrategy": "SingleRecord",
+        "TransformInput": rows,
+        "TransformOutput": {"S3OutputPath": "s3://b/out", "AssembleWith": "Line"},
+        "TransformResources": {"InstanceType": "local"},
+    }
+    run("Transform", request, model, maps={"s3://b": str(workdir)}, on_host=True)
+    assert (workdir / "out/rows.out").read_text() == "3\n6\n"
