@@ -1,6 +1,10 @@
-"""Prints pipeline.json. It needs version 2 of the SageMaker SDK, and calls no AWS service."""
+"""Prints pipeline.json. It needs version 2 of the SageMaker SDK, and calls no AWS service.
+
+With --portable it prints portable.json, in which a Processing step does the Transform's work.
+"""
 
 import json
+import sys
 
 import boto3
 from sagemaker.estimator import Estimator
@@ -71,10 +75,14 @@ transformer = Transformer(
     **machine,
 )
 answers = transformer.transform(data["batch"].S3Output.S3Uri, content_type="text/csv")
+use = TransformStep("Transform", step_args=answers)
+if "--portable" in sys.argv:
+    inputs = {"model": artifacts, "batch": data["batch"].S3Output.S3Uri}
+    use = processing("Predict", inputs, ["answers"])
 check = ConditionStep(
     "GoodEnough",
     conditions=[ConditionGreaterThanOrEqualTo(accuracy, least)],
-    if_steps=[ModelStep("Keep", package), create, TransformStep("Transform", step_args=answers)],
+    if_steps=[ModelStep("Keep", package), create, use],
     else_steps=[FailStep("TooPoor", Join(" ", ["the accuracy is below", least]))],
 )
 steps = [process, train, evaluate, check]
