@@ -15,7 +15,7 @@ def start(cli, workdir, monkeypatch):
     tool("bwrap")
     monkeypatch.setenv("PATH", f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}")
     maps = f"--map=s3://wine/code={EXAMPLE}/code", f"--map=s3://wine/out={workdir}"
-    command = "pipeline", "start", EXAMPLE / "portable.json", "--on-host", "--wait", *maps
+    command = "pipeline", "start", EXAMPLE / "pipeline.json", "--on-host", "--wait", *maps
     return lambda *more, status=0: cli(*command, *more, status=status)
 
 

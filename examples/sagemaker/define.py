@@ -1,10 +1,6 @@
-"""Prints pipeline.json. It needs version 2 of the SageMaker SDK, and calls no AWS service.
-
-With --portable it prints portable.json, in which a Processing step does the Transform's work.
-"""
+"""Prints pipeline.json. It needs version 2 of the SageMaker SDK, and calls no AWS service."""
 
 import json
-import sys
 
 import boto3
 from sagemaker.estimator import Estimator
@@ -76,9 +72,6 @@ transformer = Transformer(
 )
 answers = transformer.transform(data["batch"].S3Output.S3Uri, content_type="text/csv")
 use = TransformStep("Transform", step_args=answers)
-if "--portable" in sys.argv:
-    inputs = {"model": artifacts, "batch": data["batch"].S3Output.S3Uri}
-    use = processing("Predict", inputs, ["answers"])
 check = ConditionStep(
     "GoodEnough",
     conditions=[ConditionGreaterThanOrEqualTo(accuracy, least)],

@@ -139,7 +139,7 @@ class Step:
             for name, path in buckets.files(buckets.path_of(source.uri, self._maps)).items():
                 if source.kind == "archive":
                     with tarfile.open(path) as tar:
-                        staging._unpack(tar, self._here(source.path))
+                        staging.unpack(tar, self._here(source.path))
                 else:
                     target = f"{self._here(source.path)}/{name}"
                     os.makedirs(os.path.dirname(target), exist_ok=True)

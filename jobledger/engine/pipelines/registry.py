@@ -56,5 +56,7 @@ def review(database: Database, asked: Review) -> Model:
         changes.keep(MODELS, model.stream, model := evolve_model(model, fact))
         return model
 
+    if asked.approval not in get_args(Approval):
+        raise BadInput(f"{asked.approval!r} is no approval: use {', '.join(get_args(Approval))}")
     find(database, asked.group, asked.version)
     return decide(database, command_id("model"), use_case)

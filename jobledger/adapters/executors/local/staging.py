@@ -60,7 +60,7 @@ def fill(
             archive.writelines(port.read_file(sandbox, 0, order.job))
             archive.seek(0)
             with tarfile.open(fileobj=archive) as tar:
-                _unpack(tar, work)
+                unpack(tar, work)
     targets: dict[str, str] = {}
     taken = set(os.listdir(work))
     for lfn in input_lfns(order.spec):
@@ -87,7 +87,7 @@ def _make_scratch(attempt: Attempt) -> str:
     return scratch.path
 
 
-def _unpack(tar: tarfile.TarFile, work: str) -> None:
+def unpack(tar: tarfile.TarFile, work: str) -> None:
     """Debian 12's Python has no extraction filters, and a sandbox needs no links or owners."""
     for member in tar:
         target = os.path.normpath(os.path.join(work, member.name))
