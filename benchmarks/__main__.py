@@ -11,7 +11,7 @@ from benchmarks.server import scratch_server
 #: Each is a module here with `rows(server)`.
 _PARTS = (
     *("peers", "commands", "fairness", "control", "scale", "matching", "whatif", "imports"),
-    *("past", "proof", "experiments", "http", "clusters", "pipelines", "pilots"),
+    *("past", "proof", "experiments", "http", "clusters", "pipelines", "pilots", "console"),
 )
 
 

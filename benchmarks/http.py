@@ -130,20 +130,21 @@ def lists(ledger: Ledger, address: dict[str, str]) -> Iterator[Row]:
             call = partial(link.fetch, f"/v1/{route}?{urlencode(query, doseq=True)}")
             if json.loads(call()).get("items") == [] and route == "jobs":
                 raise RuntimeError(f"nothing has {name}")
-            yield _p95(f"`GET /v1/{route}`, {name}", call)
+            yield p95(f"`GET /v1/{route}`, {name}", call)
         for name, query in filters.items():
             given = {"labels": {"run": "rare"}} if "label" in query else query
             call = partial(remote.newest, *remote.select(**given), 100)
-            yield _p95(f"The client's newest, {name}", call)
+            yield p95(f"The client's newest, {name}", call)
 
 
-def _p95(work: str, call: Callable[[], object]) -> Row:
-    """Of 100 calls, or of 20 if they are slow."""
+def p95(work: str, call: Callable[[], object], target: int = 100) -> Row:
+    """Of 100 calls, or of 20 if they are slow, or of 3 if they take seconds."""
     call()
-    times = [seconds(call) for _ in range(20)]
+    times = [seconds(call) for _ in range(3)]
+    times += [seconds(call) for _ in range(17 * (sum(times) < 3))]
     times += [seconds(call) for _ in range(80 * (sum(times) < 1))]
-    p95 = statistics.quantiles(times, n=20, method="inclusive")[-1] * 1e3
-    return Row(work, f"{p95:.0f} ms", target="p95 under 100 ms", met=p95 < 100)
+    took = statistics.quantiles(times, n=20, method="inclusive")[-1] * 1e3
+    return Row(work, f"{took:.0f} ms", target=f"p95 under {target:,} ms", met=took < target)
 
 
 def command_line(address: dict[str, str]) -> Iterator[Row]:

@@ -122,9 +122,9 @@ def _serve(scratch: _Scratch, out: TextIO, as_json: bool) -> None:
             file=out,
         )
         scratch.write(showroom.files(json.dumps(sys.executable)))
+        start("worker --slots 4 --grace 0s --log-level warning", subprocess.DEVNULL)
         for each in showroom.COMMANDS:
             scratch.run(each)
-        start("worker --slots 4 --grace 0s --log-level warning", subprocess.DEVNULL)
         link = "{url}/console/login#token={token}".format_map(json.loads(line))
         print(f"Log in at {link}\nCtrl-C ends the demo.", file=out, flush=True)
         if as_json:

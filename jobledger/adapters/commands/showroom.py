@@ -66,14 +66,13 @@ steps:
 """
 
 COMMANDS = (
-    "site add annex --executor local --cpus 8",
     "import history.txt --site cluster --timezone UTC",
     "limit set max_run=[u:PBS_GENERIC=4] --site local --reason 'the file server is slow'",
     "submit --name average --input average.sh --input readings.txt --output mean.txt"
     " -- sh average.sh",
     "submit --name flaky --retries 1 -- sh flaky.sh",
     "submit --name broken -- sh -c 'echo no such table: runs >&2; exit 2'",
-    "submit --name elsewhere --site annex -- true",
+    "submit --name reviewed-first --hold -- true",
     "pipeline start pipeline.yaml",
     "submit --name monitor -- sh -c 'while date; do sleep 1; done'",
     "experiment start experiment.yaml",

@@ -36,6 +36,7 @@ from jobledger.adapters.http.server.lanes import Lane
 from jobledger.adapters.http.server.station import Station
 from jobledger.domain.errors import BadInput, JobledgerError, Refused, Unauthenticated
 from jobledger.domain.imports import ImportFinished
+from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.quantities import SECOND
 from jobledger.engine.messages import AuditQuery
 from jobledger.engine.port import Port
@@ -61,6 +62,7 @@ _ACTIONS: dict[str, Callable[[Visit, actions.Form], Page | str]] = {
     "/experiments/{id}": actions.stop_experiment,
     "/pipelines/{id}": actions.stop_pipeline,
 }
+_SHORTCUTS = {"/": f"{ROOT}/", ROOT: f"{ROOT}/", "/favicon.ico": f"{ROOT}/static/mark.svg"}
 #: These sum up every attempt. Their pages fetch them after they have appeared.
 _SLOW = ("/activity", "/usage/table")
 _POLICY = (
@@ -78,7 +80,7 @@ def in_front_of(api: ASGIApp, station: Station, hosts: Collection[str]) -> ASGIA
 
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "none")
-        if path not in ("/", ROOT) and not path.startswith(f"{ROOT}/"):
+        if path not in _SHORTCUTS and not path.startswith(f"{ROOT}/"):
             return await api(scope, receive, send)
         if sessions.is_own_host(Request(scope).headers.get("host", ""), names):
             return await pages(scope, receive, send)
@@ -106,7 +108,7 @@ class _Console:
 
     def application(self) -> Starlette:
         routes: list[BaseRoute] = [
-            *(Route(path, lambda _: _to(f"{ROOT}/")) for path in ("/", ROOT)),
+            *(Route(path, lambda asked: _to(_SHORTCUTS[asked.url.path])) for path in _SHORTCUTS),
             Route(f"{ROOT}/login", self._login, methods=["GET", "POST"]),
             Route(f"{ROOT}/logout", self._logout, methods=["POST"]),
             Mount(f"{ROOT}/static", StaticFiles(directory=f"{os.path.dirname(__file__)}/static")),
@@ -222,6 +224,9 @@ class _Console:
             for event in port.audit(AuditQuery((ImportFinished.TYPE,)), 0).events:
                 assert isinstance(event.fact.data, ImportFinished)
                 times += [since for since, _ in event.fact.data.periods]
+            # A log's period begins with its first record, which may be of a job's end.
+            before = port.page(JobFilter(until=min(times)), None, 1000)
+            times += [job.submitted_at for job in before]
             self._beginning = time.monotonic() + _EXTENT_SECONDS, min(times)
         return self._beginning[1]
 

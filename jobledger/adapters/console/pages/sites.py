@@ -19,22 +19,36 @@ def sites(visit: Visit) -> Page:
     found = ledger.sites(**visit.past)
     pages = ledger.pages(JobFilter(state=tuple(sorted(ACTIVE))), visit.cut)
     active = [job for page in pages for job in page]
+    # A site is added at its first import, which may be long after the jobs that ran there.
+    if earlier := {job.site for job in active} - {site.name for site in found}:
+        found += [site for site in ledger.sites() if site.name in earlier]
     workers = (
         port.past.workers(visit.cut)
         if visit.is_past
         else {each.worker: each.joined for each in port.workers() if each.alive}
     )
-    cards = [_card(site, [j for j in active if j.site == site.name], workers) for site in found]
+    cards = [
+        _card(visit, site, [j for j in active if j.site == site.name], workers) for site in found
+    ]
     limits = _limits(port.limits(visit.cut), [job for job in active if job.source is None])
     return Page("sites", {"cards": cards, "limits": limits})
 
 
-def _card(site: Site, active: list[Job], workers: dict[str, WorkerJoined]) -> dict[str, Any]:
+def _cpus(visit: Visit, job: Job) -> int:
+    """Some logs say only what a job was given."""
+    if job.needs.cpus:
+        return job.needs.cpus
+    return sum(each.cpus or 0 for each in visit.port.detail(job.id, visit.cut).attempts[-1:])
+
+
+def _card(
+    visit: Visit, site: Site, active: list[Job], workers: dict[str, WorkerJoined]
+) -> dict[str, Any]:
     own = {name: each for name, each in workers.items() if each.site == site.name}
     offered = sum(each.capacity.cpus for each in own.values())
     by_owner: Counter[str] = Counter()
     for job in active:
-        by_owner[job.owner or "unknown"] += job.needs.cpus or 1
+        by_owner[job.owner or "unknown"] += _cpus(visit, job)
     return {
         "site": site,
         "workers": own,
