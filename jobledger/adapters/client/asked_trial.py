@@ -43,7 +43,7 @@ class AskedTrial:
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         if isinstance(error, Exception) and self._is_open:
-            self.fail(f"{type(error).__name__}: {error}")
+            self.fail(type(error).__name__)  # Its text may hold secrets, and the log is for all.
         else:
             self.flush()
 

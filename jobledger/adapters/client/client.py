@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from jobledger.adapters.worker.worker import Worker
     from jobledger.domain.policy.state import Policy
 
+_STDERR_TAIL = 8192
+
 
 class Client(
     Asking,
@@ -211,11 +213,24 @@ class Client(
         """What a function job returned."""
         attempt = self.attempt(id)
         if attempt.state != SUCCEEDED:
-            raise Refused(f"job {id} has no result: its latest attempt is {attempt.state}")
+            said = self._last_words(id, attempt) if attempt.cause == "exit-code" else ""
+            raise Refused(f"job {id} has no result: its latest attempt is {attempt.state}{said}")
         for file in attempt.outcome.files:
             if file.role == "result" and file.digest:
                 return json.decode(b"".join(self.port.read_file(file.digest, 0, self.resolve(id))))
         return json.decode(attempt.outcome.result)
+
+    def _last_words(self, id: Id, attempt: Attempt) -> str:
+        """The log has only an exception's type. Its text is at the end of stderr."""
+        for file in attempt.outcome.files:
+            if file.role == "stderr" and file.digest:
+                start = max((file.size or 0) - _STDERR_TAIL, 0)
+                tail = b"".join(self.port.read_file(file.digest, start, self.resolve(id)))
+                lines = tail.decode(errors="replace").strip().splitlines()
+                types = [line.partition(":")[0].rpartition(".")[2] for line in lines]
+                raised = [n for n, name in enumerate(types) if name == attempt.message]
+                return ": " + ("\n".join(lines[max(raised, default=-1) :]) or str(attempt.message))
+        return f": {attempt.message}" if attempt.message else ""
 
     def attempt(self, id: Id, number: int | None = None) -> Attempt:
         detail = self.port.detail(self.resolve(id), PRESENT)

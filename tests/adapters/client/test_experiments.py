@@ -106,7 +106,7 @@ def test_a_trial_fails_by_request_by_an_exception_or_by_a_nan(start, clock):
     assert [(t.state, t.steps) for t in trials] == [
         ("failed", 0), ("failed", 1), ("failed", 0), ("failed", 0), ("running", 1)
     ]  # fmt: skip
-    assert (trials[1].reason, experiment.best()) == ("KeyError: 'x'", None)
+    assert (trials[1].reason, experiment.best()) == ("KeyError", None)
 
 
 def test_misuse_is_refused_and_nothing_is_dropped_in_silence(ledger, start):

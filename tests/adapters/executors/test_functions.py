@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from jobledger import JobSpec
+from jobledger.domain.errors import Refused
 from tests.adapters.executors.probe import is_alive
 
 TASKS = """
@@ -19,6 +20,9 @@ async def later(value):
 def speak(word):
     print(word, end="")
     print(word.upper(), end="", file=sys.stderr)
+
+def give_up():
+    sys.exit("had enough")
 
 def fail():
     raise ValueError("no good")
@@ -73,9 +77,9 @@ def test_each_call_has_its_own_output(ledger, run):
     assert [ledger.logs(id, stream="stderr") for id in ids] == [b"ONE", b"", b"TWO"]
 
 
-def test_an_exception_gives_its_message_and_traceback(ledger, run):
+def test_an_exception_gives_its_type_and_traceback(ledger, run):
     [id] = run(call("fail"))
-    assert (ledger.job(id).cause, ledger.job(id).message) == ("exit-code", "ValueError: no good")
+    assert (ledger.job(id).cause, ledger.job(id).message) == ("exit-code", "ValueError")
     assert b'tasks.py", line' in ledger.logs(id, stream="stderr")
 
 
@@ -130,3 +134,13 @@ def test_an_edited_module_is_picked_up_by_a_worker_that_lives_on(ledger, cli):
         job = ledger.submit(JobSpec(function="outer:get"))
         ledger.wait(job.id, timeout=60)
         assert ledger.result(job.id) == value
+
+
+def test_the_text_of_a_failure_is_for_the_owner_and_not_in_the_log(ledger, run):
+    ids = run(call("fail"), call("give_up"))
+    for id, text in zip(ids, ["ValueError: no good", "had enough"], strict=True):
+        assert text not in repr(list(ledger.audit()))
+        assert text in {each.code: each.message for each in ledger.why(id).reasons}["stderr"]
+        with pytest.raises(Refused) as refusal:
+            ledger.result(id)
+        assert str(refusal.value).endswith(f"is failed: {text}")

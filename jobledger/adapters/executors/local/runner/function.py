@@ -116,8 +116,10 @@ class Functions:
             return False
 
     def _call(self, task: wire.Task) -> tuple[int, str | None, Raw]:
+        """Everyone reads the message, for ever, so an exception's text goes only to stderr."""
         spec = task.spec
         assert spec.function is not None
+        has_returned = False
         try:
             function = self._functions.get(spec.function) or self._import(spec.function)
             kwargs = {} if spec.kwargs is NO_KWARGS else _decode(spec.kwargs)
@@ -128,6 +130,7 @@ class Functions:
                 import asyncio
 
                 value = asyncio.run(value)
+            has_returned = True
             if task.trial is not None:
                 from jobledger.adapters.executors.local.runner import trials
 
@@ -138,14 +141,16 @@ class Functions:
                 code = (exit.code or 0) & 0xFF
                 return code, f"exited with status {code}" if code else None, NO_RESULT
             print(exit.code, file=sys.stderr)
-            return 1, _storable(str(exit.code)), NO_RESULT
+            return 1, "exited with status 1", NO_RESULT
         except BaseException as error:
             import traceback
 
             frames = error.__traceback__ and error.__traceback__.tb_next
             text = "".join(traceback.format_exception(type(error), error, frames))
             os.write(2, text.encode(errors="backslashreplace"))
-            return 1, _storable("".join(traceback.format_exception_only(error))), NO_RESULT
+            if has_returned:
+                return 1, "its result is not JSON", NO_RESULT
+            return 1, _storable(type(error).__name__), NO_RESULT
 
     def _import(self, name: str) -> Callable[..., Any]:
         module, _, path = name.partition(":")
