@@ -84,6 +84,10 @@ def lfns(entries: Sequence[str]) -> list[str]:
     return [_bare(entry.strip()) for entry in entries if entry.strip()]
 
 
+def user_directory(spec: Spec, owner: str) -> str:
+    return f"/{spec.vo or 'local'}/user/{owner[0]}/{owner}"
+
+
 def is_lfn(entry: str) -> bool:
     return entry[:4].upper() == LFN_PREFIX
 

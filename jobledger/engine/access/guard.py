@@ -20,7 +20,7 @@ from jobledger.domain.token import Token
 from jobledger.domain.trial.state import Trial
 from jobledger.domain.worker import WorkerJoined
 from jobledger.engine import messages as m
-from jobledger.engine.access import archives, privacy, vetting
+from jobledger.engine.access import archives, privacy, user_directories, vetting
 from jobledger.engine.access.port import Identity
 from jobledger.engine.access.roles import ROLES
 from jobledger.engine.experiments import messages as x
@@ -82,6 +82,9 @@ class Guard:
         top = max([spec.priority for spec in specs], default=0)
         if top > 0 and top > (most := self._engine.policy().max_priority):
             raise Forbidden(f"only an operator may give a priority above {most}")
+        for spec in specs:
+            if spec.input_sandbox or spec.input_data or spec.output_data:
+                user_directories.check(spec, self._name)
         # The sanity check for this can be switched off.
         named = {n for spec in specs if spec.input_sandbox for n in spec.input_sandbox}
         names = {name for name in named if name[:3] == "SB:"} | {each.sandbox for each in files}

@@ -82,7 +82,7 @@ def store_data(
             directory, _, last = entry.rstrip("/").rpartition("/")
             names = products.named(root, last) if last else []
         else:
-            directory = f"/{spec.vo or 'local'}/user/{owner[0]}/{owner}/{job}"
+            directory = f"{sanity.user_directory(spec, owner)}/{job}"
             names = products.matching(root, entry)
         if not names:
             unmade.append(File("data", entry, note="the job did not make it"))
