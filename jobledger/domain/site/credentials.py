@@ -14,14 +14,22 @@ REMEDY = (
 )
 
 _WORDS = r"passw(?:or)?d|passphrase|token|(?:api|access|secret|account)[_.-]?key"
-_NAME = re.compile(rf"(?i)(?:{_WORDS}|secret|[_.-]pass)$")
+_NAME = re.compile(rf"(?i)(?:{_WORDS}|secret|[_.-](?:pass|pwd))$")
 #: An executor's options that name a Kubernetes Secret, and do not hold it.
 _REFERENCE = re.compile(r"(?i)secret\..+|.*(?:pull|storage)[_-]?secret")
+#: A secret may begin with a slash too. An absolute path has a plainly named first directory and
+#: something in it, and is not a run of base64 with many capitals.
+_PATH = (
+    r"(?:~|\.\.?)/.*"
+    r"|(?!(?=[A-Za-z0-9+/=]{24,}(?:$|[&\s]))(?:[a-z0-9+/=]*[A-Z]){6})"
+    r"/[A-Za-z][a-z0-9_.-]*/[\w./@ ${}-]+"
+)
 #: Under such a name, these say where a credential is, or whether to use one.
-_HARMLESS = re.compile(r"(?i)(?:~|\.\.?)?/.*|\$\{?\w+\}?(?:/.*)?|true|false|yes|no|[01]?")
+_HARMLESS = re.compile(rf"{_PATH}|(?i:\$\{{?\w+\}}?(?:/.*)?|true|false|yes|no|[01]?)")
 _WITHIN = re.compile(
     r"://[^/\s:]{0,256}:(?P<password>[^/\s]{1,1024})@"
-    rf"|(?i:(?:{_WORDS}|signature|[?&]sig)=)(?P<parameter>[^&\s/$][^&\s]*)"
+    rf"|(?i:(?:{_WORDS}|signature|[?&]sig|[;_]pwd)=)"
+    rf"(?!(?=/)(?:{_PATH})(?:$|[&\s;:,]))(?P<parameter>[^&\s$][^&\s]*)"
     r"|(?P<key>-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?s:.*))"
 )
 

@@ -176,6 +176,12 @@ def test_a_fault_is_named_with_its_line(text, words):
         "URL: 'amqp://ann:hunter2@mq.example/a'",
         "URL: 'https://a.example/b?token=hunter2'",
         "DB_PASSWORD: hunter2",
+        "DB_PASSWORD: /hunter2",
+        "MYSQL_PWD: hunter2",
+        "AWS_SECRET_ACCESS_KEY: /wJalrXUtnFEMIK7MDENG+bPxRfiCYhunter2KEY",
+        "AWS_SECRET_ACCESS_KEY: /wj/alrXUtnFEMI/K7MDENG/bPxRfiCYhunter2",
+        "URL: 'https://a.example/b?token=/hunter2'",
+        "DSN: 'Server=a;Uid=ann;Pwd=hunter2'",
         "AWS_SECRET_ACCESS_KEY: ${FROM_OUTSIDE}",
         "KEY: '-----BEGIN RSA PRIVATE KEY----- hunter2'",
     ],
@@ -191,7 +197,8 @@ def test_the_whereabouts_of_a_credential_are_not_one():
     reading = read(
         "sites:\n- name: a\n  resources: {token: 12}\n  options: "
         "{pull_secret: registry, storage_secret: azure, secret.HF_TOKEN: hub/token}\n"
-        "  env: {SSH_PRIVATE_KEY: /k/id, TOKEN: ~/t, USE_TOKEN: true, U: 'sftp://ann@h:22/a@b'}\n"
+        "  env: {PWD: /w, A_TOKEN: /run/secrets/HF_TOKEN, B_TOKEN: /Users/ann/t, F: token=/etc/t,\n"
+        "    SSH_PRIVATE_KEY: /k/id, TOKEN: ~/t, USE_TOKEN: true, U: 'sftp://ann@h:22/a@b'}\n"
     )
     assert reading.sites and not reading.credentials
 
