@@ -100,3 +100,27 @@ def test_an_import_holds_only_what_a_scheduler_could_have_said(eve, ledger, id, 
     head = ledger.port.head()
     assert said in eve.refusal("POST /v1/port/imports.deliver", {"delivery": delivery})
     assert ledger.port.head() == head
+
+
+def test_a_trial_that_is_over_takes_only_a_repeat(ann):
+    ann("POST /v1/experiments", {"search_space": SPACE})
+    done, failed, stopped = (f"POST /v1/experiments/1/trials/{n}/tell" for n in range(3))
+    for tell, body in (
+        (done, {"steps": [3, {"default": 2, "lr": 1}], "final": 1}),
+        (failed, {"ending": "failed", "reason": "diverged"}),
+        (stopped, {"ending": "stopped"}),
+    ):
+        ann("POST /v1/experiments/1/ask")
+        assert ann(tell, body) == ann(tell, body)
+    assert ann(done, {"steps": [3], "first_step": 0})["value"] == 1
+    for other in (
+        {"final": 2},
+        {"final": {"default": 1, "lr": 1}},
+        {"steps": [9], "final": 1},
+        {"steps": [9], "first_step": 2},
+        {"steps": [9]},
+        {"ending": "failed"},
+    ):
+        assert "already succeeded" in ann.refusal(done, other, 409)
+    assert "already failed" in ann.refusal(failed, {"final": 1}, 409)
+    assert ann(stopped, {"final": 1})["state"] == "stopped"

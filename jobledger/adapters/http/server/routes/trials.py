@@ -17,10 +17,10 @@ from jobledger.adapters.http.server.routes.routing import (
     Strict,
     page_of,
 )
-from jobledger.domain.errors import BadInput
+from jobledger.domain.errors import BadInput, Refused
 from jobledger.domain.event import PRESENT
-from jobledger.domain.trial.metrics import metrics_of
-from jobledger.engine.experiments.messages import Telling
+from jobledger.domain.trial.metrics import metrics_of, split
+from jobledger.engine.experiments.messages import Curve, Telling
 from jobledger.engine.messages import CHUNK
 
 route = Routes("trials")
@@ -59,7 +59,8 @@ class Told(Strict):
     steps: Annotated[list[Metric], Meta(max_length=CHUNK)] = []
     first_step: (
         Annotated[
-            Number, Meta(description="How many steps came before these, so a repeat counts once.")
+            Number,
+            Meta(description="Steps already recorded before these, so a repeat counts once."),
         ]
         | None
     ) = None
@@ -107,14 +108,42 @@ def tell_trial(ledger: Client, id: Number, number: Number, body: Told) -> TrialI
     port = ledger.port.experiments
     if not (body.steps or body.ending) and body.final is None:
         raise BadInput("tell of `steps`, a `final` metric or an `ending`")
-    first = (
-        port.trial(id, number, PRESENT).trial.steps if body.first_step is None else body.first_step
-    )
+    before = port.trial(id, number, PRESENT).trial
+    first = before.steps if body.first_step is None else body.first_step
     steps, final = [metrics_of(step) or {} for step in body.steps], metrics_of(body.final)
-    port.tell(
-        Telling(
-            id, number, first, steps, final, body.ending or ("done" if final else None), body.reason
+    ending = body.ending or ("done" if final else None)
+    telling = Telling(id, number, first, steps, final, ending, body.reason)
+    after = port.tell(telling)
+    # Whoever runs a trial cannot know that it was stopped or cancelled, and is told so with a 200.
+    if after.state in ("succeeded", "failed"):
+        metric = port.get(id).plan.metric
+        # Another request may have ended it since `before` was read.
+        is_kept = final is None or (
+            after.has_final and split(final, metric) == (after.final, after.others)
         )
-    )
+        if is_kept and before.state == after.state:
+            is_kept = _repeats(body, telling, port.curve(id, number, PRESENT), metric)
+        if not is_kept:
+            raise Refused(
+                f"trial {after.id} has already {after.state}, and this is not what it was told: "
+                "nothing was recorded"
+            )
     shown = port.trial(id, number, PRESENT)
     return TrialInfo.of(shown.trial, shown.state)
+
+
+def _repeats(body: Told, telling: Telling, curve: Curve, metric: str) -> bool:
+    """Whether a trial that is over has these steps and this ending already."""
+    trial = curve.shown.trial
+    if body.ending and (body.ending != trial.state or body.reason not in (None, trial.reason)):
+        return False
+    if body.first_step is None and telling.ending is None:
+        return False
+    first = trial.steps - len(telling.steps) if body.first_step is None else body.first_step
+    if not 0 <= first <= trial.steps - len(telling.steps):
+        return False
+    for n, step in enumerate(telling.steps, first):
+        others = {key: each[n] for key, each in curve.others.items() if each[n] is not None}
+        if split(step, metric) != (curve.values[n], others):
+            return False
+    return True
