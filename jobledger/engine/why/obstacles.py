@@ -94,6 +94,12 @@ class Obstacles:
         workers = {name: moment.workers[name] for name in self._workers(site)}
         if not workers:
             yield Reason("no-worker", "no worker is alive")
+            # Starting one on such a node would not help.
+            for barred in site.quarantines:
+                if not black_holes.may_probe(
+                    barred, moment.held_at(site.name, barred.node), moment.now
+                ):
+                    yield Reason("quarantine", wording.is_quarantined(barred))
             return
         awaited = pilots.awaited(self._job, site, workers.values(), moment.now)
         if awaited and self._is_ready:

@@ -159,3 +159,9 @@ def test_a_closed_site_takes_no_jobs_and_a_banned_ones_failures_cost_nothing(
     assert "new disks" in reasons(second)[state]
     worker.end(first, cause="exit-code")
     assert ledger.job(first).state == then
+
+
+def test_why_names_a_quarantine_when_no_worker_is_alive(hole, reasons):
+    hole.leave()
+    said = reasons(1)
+    assert "node1" in said["quarantine"] and "no worker is alive" in said["no-worker"]
