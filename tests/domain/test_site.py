@@ -23,11 +23,16 @@ def test_a_new_site_is_its_creators_alone():
 
 
 def test_only_real_changes_of_owners_are_recorded():
-    [fact] = decisions.change_owners(NEW, ["bob", "bob"], ["ann", "eve"], 0)
+    [fact] = decisions.change_owners(NEW, ["bob", "bob"], ["ann", "ann"], 0)
     assert fact.data == OwnersChanged(("bob",), ("ann",))
     site = evolve(NEW, fact)
     assert site.owners == ("bob",)
-    assert decisions.change_owners(site, ["bob"], ["ann"], 0) == []
+    assert decisions.change_owners(site, ["bob"], [], 0) == []
+
+
+def test_only_an_owner_who_is_allowed_can_be_denied():
+    with pytest.raises(Refused, match=r"eve is not allowed at site .* it allows ann"):
+        decisions.change_owners(NEW, [], ["ann", "eve"], 0)
 
 
 def test_nobody_can_be_denied_while_everyone_is_allowed():

@@ -148,8 +148,13 @@ def change_owners(site: Site, allow: Sequence[str], deny: Sequence[str], now: in
     everyone = EVERYONE in (*site.owners, *allow) and EVERYONE not in deny
     if deny and everyone:
         raise Refused(f"site {site.name} allows everyone: deny '*' too, and allow owners by name")
+    if strangers := [owner for owner in deny if owner not in site.owners]:
+        raise Refused(
+            f"{strangers[0]} is not allowed at site {site.name}, so cannot be denied: it allows "
+            f"{', '.join(site.owners) or 'nobody'}"
+        )
     allowed = tuple(dict.fromkeys(owner for owner in allow if owner not in site.owners))
-    denied = tuple(dict.fromkeys(owner for owner in deny if owner in site.owners))
+    denied = tuple(dict.fromkeys(deny))
     return [Fact(now, events.OwnersChanged(allowed, denied))] if allowed or denied else []
 
 
