@@ -8,21 +8,8 @@ from msgspec import structs
 from jobledger.adapters.commands import data, terminal, wording
 from jobledger.adapters.commands.command import Group, open_ledger
 from jobledger.domain.errors import BadInput
-from jobledger.domain.policy.state import Policy
+from jobledger.domain.policy.state import DURATIONS, SHARES, SIZES, Policy
 from jobledger.domain.quantities import format_duration, format_size, parse_duration, parse_size
-
-_DURATIONS = (
-    "backoff",
-    "backoff_max",
-    "stall_after",
-    "lost_after",
-    "ageing",
-    "half_life",
-    "quick_failure",
-    "probe_after",
-)
-_SHARES = ("owner_shares", "group_shares")
-_SIZES = ("max_sandbox_size",)
 
 
 @click.group(cls=Group)
@@ -62,7 +49,7 @@ def set_policy(settings: tuple[str, ...], as_json: bool) -> None:
         if name == "dn_map" and owner:
             others = {dn: known for dn, known in dn_map.items() if known != owner}
             wanted[name] = dn_map = dn_map | {text: owner} if text else others
-        elif name in _SHARES and owner:
+        elif name in SHARES and owner:
             shares = wanted.setdefault(name, dict(getattr(standing, name)))
             shares.pop(owner, None)
             shares |= {owner: _number(name, float, text)} if text else {}
@@ -73,12 +60,12 @@ def set_policy(settings: tuple[str, ...], as_json: bool) -> None:
 
 def _value(name: str, text: str) -> Any:
     default = getattr(Policy(), name, None)
-    if name in _DURATIONS or name in _SIZES:
-        return parse_size(text) if name in _SIZES else parse_duration(text)
+    if name in DURATIONS or name in SIZES:
+        return parse_size(text) if name in SIZES else parse_duration(text)
     if isinstance(default, tuple):
         return [part.strip() for part in text.split(",") if part.strip()]
     if isinstance(default, dict):
-        entry = "NAME=SHARE" if name in _SHARES else "OWNER=DN"
+        entry = "NAME=SHARE" if name in SHARES else "OWNER=DN"
         raise BadInput(f"write {name}.{entry} to set one, and leave out the value to remove it")
     if isinstance(default, bool):
         return click.BOOL.convert(text, None, None)
@@ -98,11 +85,11 @@ def _show(policy: Policy, as_json: bool) -> None:
     if as_json:
         return data.print_json(policy)
     values = structs.asdict(policy)
-    values |= {name: format_duration(values[name]) for name in _DURATIONS}
-    values |= {name: format_size(values[name]) for name in _SIZES}
+    values |= {name: format_duration(values[name]) for name in DURATIONS}
+    values |= {name: format_size(values[name]) for name in SIZES}
     values["checks_off"] = list(policy.checks_off)
     values["dn_map"] = [f"{owner}={dn}" for dn, owner in policy.dn_map.items()]
-    for name in _SHARES:
+    for name in SHARES:
         values[name] = [f"{who}={share:g}" for who, share in values[name].items()]
     values["backfill"] = "yes" if policy.backfill else "no"
     terminal.pairs({k: "-" if v in (None, []) else wording.brief(v) for k, v in values.items()})

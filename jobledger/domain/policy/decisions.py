@@ -7,6 +7,7 @@ from msgspec import ValidationError, convert, to_builtins
 
 from jobledger.domain.errors import BadInput
 from jobledger.domain.event import Fact
+from jobledger.domain.policy import ranges
 from jobledger.domain.policy.events import PolicyChanged
 from jobledger.domain.policy.state import Policy
 
@@ -25,6 +26,8 @@ def change(
     before = to_builtins(policy)
     for name in settings.keys() - before.keys():
         raise BadInput(f"there is no setting {name!r}: choose from {', '.join(before)}")
+    for name, value in settings.items():
+        ranges.check(name, value)
     try:
         wanted = convert(before | dict(settings), Policy)
     except ValidationError as error:

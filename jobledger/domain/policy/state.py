@@ -12,6 +12,20 @@ Count = Annotated[int, Meta(ge=0, le=10**15)]
 Seconds = Annotated[float, Meta(ge=0, le=10**9)]
 Share = Annotated[float, Meta(ge=1e-6, le=10**9)]
 
+#: The settings that people write in a unit, or by name.
+DURATIONS = (
+    "backoff",
+    "backoff_max",
+    "stall_after",
+    "lost_after",
+    "ageing",
+    "half_life",
+    "quick_failure",
+    "probe_after",
+)
+SHARES = ("owner_shares", "group_shares")
+SIZES = ("max_sandbox_size",)
+
 
 class Policy(Struct, frozen=True):
     #: The names of sanity checks that are switched off.
