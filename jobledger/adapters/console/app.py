@@ -226,7 +226,7 @@ class _Console:
                 times += [since for since, _ in event.fact.data.periods]
             # A log's period begins with its first record, which may be of a job's end.
             before = port.page(JobFilter(until=min(times)), None, 1000)
-            times += [job.submitted_at for job in before]
+            times += [job.submitted_at for job in before if job.submitted_at]
             self._beginning = time.monotonic() + _EXTENT_SECONDS, min(times)
         return self._beginning[1]
 
