@@ -28,8 +28,9 @@ slurm:
 demo: install
 	@$(BIN)/jobledger demo
 
+# Many tests wait for a scheduler or a lease, so four at once suit even two cores.
 test: install kubernetes tools slurm
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist loadgroup
+	$(BIN)/pytest -q --numprocesses 4 --dist loadgroup
 
 lint: .venv/installed
 	$(BIN)/ruff check .
