@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from jobledger.adapters.commands.terminal import plural
 from jobledger.adapters.console.pages.jobs import chosen
 from jobledger.adapters.console.visit import Page, Visit
-from jobledger.domain.errors import BadInput, Refused
+from jobledger.domain.errors import BadInput, Forbidden, Refused
 from jobledger.domain.job import decisions
 from jobledger.domain.job.filter import JobFilter
 from jobledger.engine.messages import Action, Control
@@ -42,7 +42,9 @@ def control(visit: Visit, form: Form) -> Page | str:
 
 
 def _confirmation(visit: Visit, action: str, wanted: JobFilter, reason: str | None) -> Page:
-    if visit.who.role != "operator" and not wanted.owner:
+    if not all(map(visit.may_change, wanted.owner or [None])):
+        raise Forbidden("this token may not change those jobs")
+    if visit.who.role != "operator":
         wanted = replace(wanted, owner=(visit.who.name,))
     changeable = decisions.eligible(action, wanted)
     count = sum(visit.port.count(changeable).values()) if changeable else 0

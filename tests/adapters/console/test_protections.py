@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -23,7 +24,7 @@ def test_html_in_users_text_stays_text_on_every_page(console, cli):
     plan = {"name": HTML, "goal": "minimize", "tuner": "grid", "search_space": space}
     Path("experiment.json").write_text(json.dumps(plan | {"trial": trial}))
     cli("experiment", "start", "experiment.json")
-    steps = {"only": {"fail": HTML}}
+    steps = {"check": {"if": "parameters.p == parameters.p", "then": {"only": {"fail": HTML}}}}
     Path("pipeline.json").write_text(
         json.dumps({"name": HTML, "parameters": {"p": HTML}, "steps": steps})
     )
@@ -32,8 +33,8 @@ def test_html_in_users_text_stays_text_on_every_page(console, cli):
     cli("worker", "--until-idle")
 
     page = console()
-    for path in _PAGES:
-        page.goto(path.replace("{id}", "1")[1:] + "?by=account" * path.startswith("/usage"))
+    for path, moment in product(_PAGES, ("", "&as_of=now", "&known_at=now")):
+        page.goto(f"{path.replace('{id}', '1')[1:]}?by=account{moment}")
         expect(page.locator(".waiting-for")).to_have_count(0)
         expect(page.locator(".planted")).to_have_count(0)
         if path != "/activity":
@@ -88,6 +89,9 @@ def test_roles_hold(session, served, ledger, cli):
             f"{served.url}/console/jobs", {"action": "cancel", "job": 2, "csrf": client.csrf}
         )
         assert ledger.job(2).state == "waiting"
+        everything = {"action": "cancel", "scope": "all", "csrf": client.csrf}
+        theirs = f"{served.url}/console/jobs?owner={ledger.job(2).owner}"
+        assert client.post(theirs, everything).status_code == 403
 
 
 def test_a_session_ends_with_its_token_or_at_logout(session, served, ledger):
