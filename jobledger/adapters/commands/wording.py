@@ -117,6 +117,8 @@ def event_detail(event: EventInfo) -> str:
         return _limits(data, is_set=event.type == "policy.limit-set")
     if event.type == "job.excused":
         return f"the fault lay with {data['places'][-1]}, so the failure costs no retry"
+    if event.type == "step.decided":
+        return f"the condition was {str(data['outcome']).lower()}"
     outcome, seen = data.pop("outcome", {}), data.pop("sighting", {})
     data |= {name: _FORMATS.get(name, str)(seen[name]) for name in seen if name not in _UNSHOWN}
     if "periods" in data:
