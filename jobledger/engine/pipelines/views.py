@@ -4,16 +4,21 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TypeVar, get_args
 
+from msgspec.structs import replace
+
 from jobledger.domain.errors import NotYet
 from jobledger.domain.event import PRESENT, Cut, Recorded
+from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.spec import NO_KWARGS
+from jobledger.domain.job.state import HELD
 from jobledger.domain.pipeline.events import STEP_PREFIX, StepPlanned, StepReset, StepResolved
 from jobledger.domain.pipeline.state import Model, Run, Stage, StepState
+from jobledger.engine import stories
 from jobledger.engine.messages import CHUNK, Reason
 from jobledger.engine.past import cuts
 from jobledger.engine.pipelines import registry
 from jobledger.engine.pipelines.messages import Lineage, Node, Source, Status
-from jobledger.projections import pipelines
+from jobledger.projections import listing, pipelines
 from jobledger.projections.documents import Table
 from jobledger.projections.pipelines import MODELS, RUNS, STEPS
 from jobledger.store import log
@@ -78,10 +83,31 @@ def steps(database: Database, pipeline: int, after: int, cut: Cut) -> list[Node]
     count, after = run(database, pipeline, cut).created.steps, max(after, -1)
     if cut != PRESENT:
         numbers = range(after + 1, min(after + 1 + CHUNK, count))
-        return list(map(_node, _streams(database, pipeline, numbers, cut)))
+        return _with_holds(
+            database, list(map(_node, _streams(database, pipeline, numbers, cut))), cut
+        )
     page = pipelines.page(database, pipeline, min(after, count), CHUNK)
     plans = pipelines.plans(database, [stage.id for stage in page])
-    return [Node(stage, plans[stage.id].needs) for stage in page]
+    return _with_holds(database, [Node(stage, plans[stage.id].needs) for stage in page], cut)
+
+
+def _with_holds(database: Database, nodes: list[Node], cut: Cut) -> list[Node]:
+    """A step runs for as long as its job has not ended, so its state does not tell of a hold."""
+    ids = [it.stage.job for it in nodes if it.stage.state == "running" and it.stage.job]
+    if ids and cut == PRESENT:
+        wanted = JobFilter(state=(HELD,), numbers=tuple(map(int, ids)))
+        jobs = listing.page(database, wanted, None, len(ids))
+    else:
+        jobs = [stories.steps(database, id, cut)[-1].job for id in ids]
+    held = {
+        job.id: f"its job is held: `jobledger release {job.id}` lets it go"
+        for job in jobs
+        if job.state is HELD
+    }
+    return [
+        Node(replace(it.stage, reason=held[it.stage.job]), it.needs) if it.stage.job in held else it
+        for it in nodes
+    ]
 
 
 def models(database: Database, cut: Cut) -> list[Model]:
