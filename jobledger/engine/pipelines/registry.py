@@ -1,5 +1,6 @@
 """Registering models, and approving them."""
 
+from functools import reduce
 from typing import Any, get_args
 
 from msgspec import Raw, json
@@ -26,15 +27,22 @@ def group_and_approval(request: dict[str, Any]) -> tuple[str, Approval]:
 
 
 def register(changes: Changes, run: Run, stage: Stage, request: dict[str, Any]) -> Model:
+    """A group belongs to the owner of its first version: no other's step can approve in it."""
     database, (group, approval) = changes.database, group_and_approval(request)
     changes.save_rows()
-    version = max((each.edition for each in pipelines.editions(database, group)), default=0) + 1
+    earlier, owner = pipelines.editions(database, group), run.created.owner
+    version = earlier[-1].edition + 1 if earlier else 1
+    notes = []
+    if approval == "Approved" and earlier and (keeper := earlier[0].owner) != owner:
+        approval = "PendingManualApproval"
+        why = f"its step asked for Approved, which only {keeper} or an operator may give"
+        notes.append(Fact(changes.now, ModelReviewed(approval, owner, why)))
     said = Raw(json.encode(request))
-    fact = Fact(
-        changes.now, ModelRegistered(group, version, stage.id, run.created.owner, approval, said)
-    )
+    fact = Fact(changes.now, ModelRegistered(group, version, stage.id, owner, approval, said))
     model = begin_model(pipelines.last_number(database, MODELS.name) + 1, fact)
-    changes.record_other(model.stream, 0, [fact], f"{stage.stream}@{stage.version}", wake=False)
+    model = reduce(evolve_model, notes, model)
+    cause = f"{stage.stream}@{stage.version}"
+    changes.record_other(model.stream, 0, [fact, *notes], cause, wake=False)
     changes.keep(MODELS, model.stream, model)
     return model
 
@@ -49,7 +57,8 @@ def find(database: Database, group: str, version: int) -> Model:
 def review(database: Database, asked: Review) -> Model:
     def use_case(changes: Changes) -> Model:
         model = find(database, asked.group, asked.version)
-        if model.approval == asked.approval:
+        standing = model.approval, model.mark.by, model.mark.reason
+        if standing == (asked.approval, asked.user, asked.reason):
             return model
         fact = Fact(changes.now, ModelReviewed(asked.approval, asked.user, asked.reason))
         changes.record_other(model.stream, model.version, [fact], wake=False)
