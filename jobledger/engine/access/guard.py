@@ -194,9 +194,25 @@ class Guard:
         return self._engine.pipelines.retry(replace(redo, user=self._name))
 
     def pipelines_review(self, review: p.Review) -> Model:
-        model = self._engine.pipelines.lineage(review.group, review.version, PRESENT).model
-        self._own(model.owner, f"version {review.version} of {review.group}")
-        return self._engine.pipelines.review(replace(review, user=self._name))
+        first = self._engine.pipelines.lineage(review.group, 1, PRESENT).model
+        self._own(first.owner, f"the model group {review.group}")
+        return self._model(self._engine.pipelines.review(replace(review, user=self._name)))
+
+    def _sees(self, run: Run) -> bool:
+        return self._is_operator or run.created.owner == self._name
+
+    def _status(self, it: p.Status) -> p.Status:
+        return it if self._sees(it.run) else privacy.status(it)
+
+    def pipelines_get(self, pipeline: int) -> Run:
+        it = self._engine.pipelines.get(pipeline)
+        return it if self._sees(it) else privacy.run(it)
+
+    def pipelines_status(self, pipeline: int, cut: Cut) -> p.Status:
+        return self._status(self._engine.pipelines.status(pipeline, cut))
+
+    def pipelines_statuses(self, cut: Cut) -> list[p.Status]:
+        return list(map(self._status, self._engine.pipelines.statuses(cut)))
 
     def pipelines_steps(self, pipeline: int, after: int, cut: Cut) -> list[p.Node]:
         nodes = self._engine.pipelines.steps(pipeline, after, cut)
@@ -215,7 +231,7 @@ class Guard:
         if self._is_operator or it.model.owner == self._name:
             return it
         sources = [p.Source(privacy.node(each.node), NO_KWARGS) for each in it.sources]
-        return p.Lineage(self._model(it.model), it.run, sources)
+        return p.Lineage(self._model(it.model), privacy.run(it.run), sources)
 
     # Working
 

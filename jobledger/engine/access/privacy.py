@@ -15,14 +15,21 @@ from jobledger.domain.job.state import Job, Needs
 from jobledger.domain.job.work import Work
 from jobledger.domain.ledger import Context
 from jobledger.domain.pipeline.events import (
+    PIPELINE_PREFIX,
     STEP_PREFIX,
     ModelRegistered,
+    PipelineCreated,
+    PipelineEnded,
+    StepCancelled,
+    StepFailed,
     StepPlanned,
     StepResolved,
+    StepStarted,
     StepSucceeded,
 )
+from jobledger.domain.pipeline.state import Run
 from jobledger.engine.messages import Detail
-from jobledger.engine.pipelines.messages import Node
+from jobledger.engine.pipelines.messages import Node, Status
 
 HIDDEN = "(hidden)"
 
@@ -74,9 +81,27 @@ def bare(it: Job) -> Job:
 
 
 def node(it: Node) -> Node:
-    """A step's properties hold its environment and its result."""
-    result = it.stage.result
-    return Node(replace(it.stage, result=result and StepSucceeded(cached=result.cached)), it.needs)
+    """A step's properties hold its environment and its result, and a failure may quote them."""
+    stage, result = it.stage, it.stage.result
+    if stage.state in ("failed", "cancelled"):
+        stage = replace(stage, reason=stage.reason and HIDDEN)
+    result = result and StepSucceeded(cached=result.cached)
+    return Node(replace(stage, result=result, key=None), it.needs)
+
+
+def _created(it: PipelineCreated) -> PipelineCreated:
+    """Any parameter may feed a variable."""
+    origin = it.origin and replace(it.origin, kept=())
+    return replace(it, parameters=dict.fromkeys(it.parameters, HIDDEN), origin=origin)
+
+
+def run(it: Run) -> Run:
+    return replace(it, created=_created(it.created), reason=it.reason and HIDDEN)
+
+
+def status(it: Status) -> Status:
+    reasons = [each for each in it.reasons if each.code != "stderr"]
+    return replace(it, run=run(it.run), reasons=reasons)
 
 
 def detail(it: Detail, reader: str) -> Detail:
@@ -96,13 +121,14 @@ def events(
     """`load` gives jobs and `owner_of` a pipeline's owner, for events that do not name theirs."""
     unsure = {e.stream[len(STREAM_PREFIX) :] for e in found if _is_about_files(e.fact.data)}
     own = {STREAM_PREFIX + each.id for each in load(list(unsure)) if each.owner == reader}
-    steps = {
-        e.stream: e.stream[len(STEP_PREFIX) :].partition(".")[0]
+    numbers = {
+        e.stream: e.stream[len(prefix) :].partition(".")[0]
         for e in found
-        if e.stream.startswith(STEP_PREFIX)
+        for prefix in (PIPELINE_PREFIX, STEP_PREFIX)
+        if e.stream.startswith(prefix)
     }
-    runs = {run for run in set(steps.values()) if owner_of and owner_of(int(run)) == reader}
-    own |= {stream for stream, run in steps.items() if run in runs}
+    runs = {each for each in set(numbers.values()) if owner_of and owner_of(int(each)) == reader}
+    own |= {stream for stream, number in numbers.items() if number in runs}
     return [event if event.stream in own else _event(event, reader) for event in found]
 
 
@@ -123,6 +149,12 @@ def _event(event: Recorded, reader: str) -> Recorded:
         case StepPlanned(step=step):
             hidden = {"job": step.job and spec(step.job), "plan": step.plan and plan(step.plan)}
             data = replace(data, step=replace(step, arguments=NO_KWARGS, **hidden), sandbox=None)
+        case PipelineCreated() if data.owner != reader:
+            data = _created(data)
+        case PipelineEnded() | StepFailed() | StepCancelled():
+            data = replace(data, reason=data.reason and HIDDEN)
+        case StepStarted():
+            data = replace(data, key=None)
         case StepResolved():
             data = StepResolved()
         case StepSucceeded(cached=cached):
