@@ -124,3 +124,10 @@ def test_a_type_checker_finds_mistakes(tmp_path):
         "7",
         "8",
     ]
+
+
+def test_register_waits_for_the_step_that_writes_its_model():
+    flow = Pipeline("p")
+    flow.job("train", "false", writes=["m.json"])
+    flow.register("reg", "g", Path("m.json"))
+    assert flow.definition().steps[1].after == ("train",)

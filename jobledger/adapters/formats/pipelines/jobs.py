@@ -50,12 +50,16 @@ class Jobs:
     def path(self, path: str) -> str:
         return os.path.normpath(os.path.join(self.directory, os.path.expanduser(path)))
 
-    def files(self, spec: Spec, arguments: dict[str, Any]) -> flow.Files:
+    def files(self, spec: Spec, arguments: dict[str, Any], also_written: list[str]) -> flow.Files:
         """Two paths with references are the same if they are written the same."""
         here = spec.chdir or self.directory
         reads = [flow.spelled(here, _outline(path)) for path in arguments.get("reads", ())]
         writes = [flow.spelled(here, _outline(path)) for path in arguments.get("writes", ())]
-        return flow.Files(reads, writes)
+        return flow.Files(reads, writes + [flow.spelled(here, path) for path in also_written])
+
+    def reading(self, path: Any) -> flow.Files:
+        """Of a step that has no job, and so no directory but the file's."""
+        return flow.Files([flow.spelled(self.directory, _outline(path))] if path else [])
 
 
 def _outline(path: Any) -> str:

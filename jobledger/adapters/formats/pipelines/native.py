@@ -133,9 +133,8 @@ class Steps:
         elif kind == "arguments":
             made = self._typed(step, fields)
         elif kind == "register":
-            made = Step(
-                "", "RegisterModel", self._request(step.get(kind)), **_running(step, fields)
-            )
+            request, files = self._request(step.get(kind))
+            made = Step("", "RegisterModel", request, **_running(step, fields))
         elif kind == "fail":
             made = Step(
                 "", "Fail", _raw({"ErrorMessage": step.get(kind).parsed(expressions.value)})
@@ -166,7 +165,7 @@ class Steps:
         arguments = jobs.arguments(step, fields)
         spec = self._jobs.spec(step, {k: v for k, v in fields.items() if k not in _RUNNING})
         made = Step("", "Job", _raw(arguments), spec, **_running(step, fields))
-        return made, self._jobs.files(spec, arguments)
+        return made, self._jobs.files(spec, arguments, [file.path for file in made.property_files])
 
     def _tuning(self, name: str, tune: Section) -> tuple[Step, flow.Files]:
         trial = tune.need("trial")
@@ -186,7 +185,7 @@ class Steps:
         spec = self._jobs.spec(step, rest, is_plain=False) if rest else None
         return Step("", str(kind), arguments, spec, **_running(step, fields))
 
-    def _request(self, register: Section) -> Raw:
+    def _request(self, register: Section) -> tuple[Raw, flow.Files]:
         def given(section: Section) -> Any:
             return section.parsed(expressions.value)
 
@@ -209,7 +208,7 @@ class Steps:
             },
         }
         register.refuse_rest()
-        return _raw(_set(request))
+        return _raw(_set(request)), self._jobs.reading(model)
 
 
 def _raw(value: Any) -> Raw:

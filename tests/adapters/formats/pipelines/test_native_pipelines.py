@@ -194,3 +194,21 @@ def test_inspect_shows_a_pipeline_and_then_its_problems(cli, workdir):
     (workdir / "p.yaml").write_text(WHOLE.replace("after: split", "after: good"))
     done = cli("inspect", "p.yaml", status=2)
     assert "unless good" in done.stdout and "in a cycle" in done.stderr
+
+
+@pytest.mark.parametrize("model", ["m.json", "out/m.json", "s3://b/m", "m-${{ run.id }}.json"])
+def test_register_waits_for_the_step_that_writes_its_model(read, needs, model):
+    steps = {
+        "train": {"command": "false", "writes": [model.removesuffix("/m.json")]},
+        "other": {"command": "true", "writes": ["else"]},
+        "reg": {"register": {"group": "g", "model": model}},
+    }
+    assert needs(read({"steps": steps}))["reg"] == {"train"}
+
+
+def test_a_step_waits_for_the_property_file_that_it_reads(read, needs):
+    steps = {
+        "a": {"command": "true", "chdir": "sub", "property_files": {"r": "r.json"}},
+        "b": {"command": "true", "reads": ["sub/r.json"]},
+    }
+    assert needs(read({"steps": steps}))["b"] == {"a"}
