@@ -200,7 +200,12 @@ class _Advance:
             created.owner, created.placement, step.type, arguments, step.job, step.property_files,
             plan.sandbox, models, created.context if step.type == "Job" else None,
         )  # fmt: skip
-        return hashlib.sha256(json.encode(parts, order="deterministic")).hexdigest()
+        encoded = json.encode(parts, order="deterministic")
+        for place, model in enumerate(models if step.type == "Transform" else ()):
+            # A model is named anew in each run. What it is made of stays in the key.
+            if created.execution in (name := json.decode(model).get("ModelName", "")):
+                encoded = encoded.replace(f'{name}"'.encode(), b'<model %d>"' % place)
+        return hashlib.sha256(encoded).hexdigest()
 
     def _candidates(
         self, stage: Stage, plan: events.StepPlanned, key: str
