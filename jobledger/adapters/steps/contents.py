@@ -5,9 +5,11 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 
+from jobledger.adapters.executors.local import products
+from jobledger.adapters.steps.shell_words import Expansion
 from jobledger.domain.job.work import Work
 from jobledger.engine.messages import Order
 
@@ -35,18 +37,35 @@ def at(path: str) -> str:
     return tree({os.path.relpath(each, path): each for each in paths if os.path.isfile(each)})
 
 
-def hit(work: Work, inputs: dict[str, str], digest: Callable[[str], str]) -> str | None:
+def matching(directory: str, pattern: str) -> str:
+    """Of one of a job's `outputs`, which may be a glob."""
+    if os.path.lexists(path := os.path.join(directory, pattern)):
+        return at(path)
+    paths = {name: os.path.join(directory, name) for name in products.matching(directory, pattern)}
+    return tree(paths) if paths and all(map(os.path.isfile, paths.values())) else UNSEEN
+
+
+def of_variables(values: Mapping[str, str], salt: str) -> str:
+    """It enters the log and a value may be secret, so it is one digest, and slow to guess at."""
+    said = os.fsencode("\0".join(f"{name}={value}" for name, value in sorted(values.items())))
+    return hashlib.scrypt(said, salt=salt.encode(), n=1 << 14, r=8, p=1, dklen=32).hex()
+
+
+def hit(
+    work: Work, inputs: dict[str, str], digest: Callable[[str], str], kept: Collection[str]
+) -> str | None:
+    """A candidate that recorded no digest of one of the outputs in `kept` cannot vouch for it."""
     for each in work.candidates if UNSEEN not in inputs.values() else ():
         stands = (then != UNSEEN and digest(name) == then for name, then in each.outputs.items())
-        if each.inputs == inputs and all(stands):
+        if each.inputs == inputs and each.outputs.keys() >= set(kept) and all(stands):
             return each.step
     return None
 
 
-def named_files(order: Order, directory: str) -> Iterator[str]:
+def named_files(order: Order, directory: str, line: Expansion, search: str | None) -> Iterator[str]:
     """A job's program, its module, and the files that its words name, even in a shell line."""
     spec, context = order.spec, order.context
-    words = [*spec.command, spec.stdin or ""]
+    words = [*line.words, spec.stdin or ""]
     for word in spec.command:
         with suppress(ValueError):
             lexer = shlex.shlex(word, posix=True, punctuation_chars=True)
@@ -58,9 +77,7 @@ def named_files(order: Order, directory: str) -> Iterator[str]:
         ends = ("/__main__.py", "/__init__.py", ".py")
         paths = (f"{root}/{module.replace('.', '/')}{end}" for root in roots for end in ends)
         words.append(next(filter(os.path.isfile, paths), ""))
-    if spec.command and "/" not in spec.command[0]:
-        search = (context.env | (spec.env or {})).get("PATH")
-        words.append(shutil.which(spec.command[0], path=search) or "")
+    words += [shutil.which(name, path=search) or "" for name in line.programs if "/" not in name]
     for word in {*words, *(word.partition("=")[2] for word in words)}:
         if os.path.isfile(path := os.path.normpath(os.path.join(directory, word))):
             yield path

@@ -12,9 +12,9 @@ from msgspec import Raw, json
 from msgspec.structs import replace
 
 from jobledger.adapters.executors.contract import Workplace
-from jobledger.adapters.executors.local import products, staging
+from jobledger.adapters.executors.local import environment, products, staging
 from jobledger.adapters.executors.local.scratch import Scratch
-from jobledger.adapters.steps import buckets, contents, launcher, layout
+from jobledger.adapters.steps import buckets, contents, launcher, layout, shell_words
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.events import NO_RESULT, File
 from jobledger.domain.job.reports import End
@@ -47,7 +47,7 @@ class Step:
         graph.refuse(preflight.problems(self.order.spec, self._executor))
         is_job = self._work.type == "Job"
         self._inputs = self._job_inputs() if is_job else self._task_inputs()
-        if cached := contents.hit(self._work, self._inputs, self._digest):
+        if cached := contents.hit(self._work, self._inputs, self._digest, self._kept()):
             return Done(cached=cached)
         return replace(self.order, spec=self.plain_job() if is_job else self._stage())
 
@@ -58,7 +58,7 @@ class Step:
         files = end.outcome.files
         large = next((file.name for file in files if file.role == "result"), None)
         files = tuple(replace(f, role="output") if f.role == "result" else f for f in files)
-        outputs = {name: self._digest(name) for name in self._work.writes}
+        outputs = {name: self._digest(name) for name in (*self._work.writes, *self._kept())}
         properties = Raw(b'{"Result":%b}' % bytes(end.outcome.result))
         return answer(port, end, Done(properties, self._inputs, outputs, None, large), files)
 
@@ -69,7 +69,14 @@ class Step:
     def _digest(self, name: str) -> str:
         if name.startswith("s3://") and self._work.type != "Job":
             return contents.tree(buckets.files(buckets.path_of(name, self._maps)))
+        if name in self._kept():
+            return contents.matching(self._directory, name)
         return contents.at(os.path.join(self._directory, name))
+
+    def _kept(self) -> tuple[str, ...]:
+        """A plain job's `outputs` and property files. Of a sandbox's, only stored copies remain."""
+        is_in_place = self._work.type == "Job" and self._directory != os.devnull
+        return self.order.spec.outputs if is_in_place else ()
 
     def _job_inputs(self) -> dict[str, str]:
         spec, work, options = self.order.spec, self._work, self._site.description.options
@@ -80,9 +87,30 @@ class Step:
             self._directory = os.devnull  # Its own files are in its sandbox, and so in its key.
         made = (*work.writes, *spec.outputs)
         written = tuple(os.path.normpath(os.path.join(self._directory, n)) + "/" for n in made)
-        named = contents.named_files(self.order, self._directory)
+        variables = self._variables()
+        try:
+            line = shell_words.Expansion(spec.command, variables)
+        except shell_words.UnknowableError:
+            return {name: self._digest(name) for name in work.reads} | {"": contents.UNSEEN}
+        named = contents.named_files(self.order, self._directory, line, variables.get("PATH"))
         names = [*work.reads, *(path for path in named if not f"{path}/".startswith(written))]
-        return {name: self._digest(name) for name in names}
+        found = {name: self._digest(name) for name in names}
+        if inherited := sorted(line.used - {"PWD", *(spec.env or ())}):  # The rest are in its key.
+            digest = contents.of_variables(
+                {name: variables[name] for name in inherited}, self.order.context_digest
+            )
+            found[" ".join(f"${name}" for name in inherited)] = digest
+        return found
+
+    def _variables(self) -> dict[str, str]:
+        """Those whose values are known before the job starts."""
+        spec = self.order.spec
+        given = environment.given(self.order, self._site) | (spec.env or {})
+        return {
+            name: value
+            for name, value in given.items()
+            if name not in spec.secrets and not name.startswith("JOBLEDGER_")
+        } | {"PWD": os.path.normpath(self._directory)}
 
     def plain_job(self) -> Spec:
         spec, placement = replace(self.order.spec, work=None), self._work.placement
@@ -130,20 +158,28 @@ class Step:
     def _here(self, path: str) -> str:
         return f"{self._bench}/ml{path.removeprefix(requests.ROOT)}"
 
+    def _bring(self, source: requests.Source) -> None:
+        """Its digest is taken again from the copy, since the original may have changed by now."""
+        is_archive, copies = source.kind == "archive", {}
+        into = f"{self._bench}/archives" if is_archive else self._here(source.path)
+        for name, path in buckets.files(buckets.path_of(source.uri, self._maps)).items():
+            copies[name] = f"{into}/{name}"
+            os.makedirs(os.path.dirname(copies[name]), exist_ok=True)
+            shutil.copy(path, copies[name])
+        if source.kind != "checkpoints":
+            self._inputs[source.uri] = contents.tree(copies)
+        for copy in copies.values() if is_archive else ():
+            with tarfile.open(copy) as tar:
+                staging.unpack(tar, self._here(source.path))
+            os.unlink(copy)
+
     def _stage(self) -> Spec:
         spec, task, placement = self.order.spec, requests.read(self._work), self._work.placement
         bench = self._make_bench()
         for path in [*(each.path for each in task.sources), *(each.path for each in task.sinks)]:
             os.makedirs(self._here(path), exist_ok=True)
         for source in task.sources:
-            for name, path in buckets.files(buckets.path_of(source.uri, self._maps)).items():
-                if source.kind == "archive":
-                    with tarfile.open(path) as tar:
-                        staging.unpack(tar, self._here(source.path))
-                else:
-                    target = f"{self._here(source.path)}/{name}"
-                    os.makedirs(os.path.dirname(target), exist_ok=True)
-                    shutil.copy(path, target)
+            self._bring(source)
         command, env = layout.lay_out(ml := f"{bench}/ml", self._work, task, spec)
         notices = {
             f"this machine's own programs are used, not the image {task.image}": placement.on_host,

@@ -7,9 +7,11 @@ import pytest
 from msgspec import Raw, json
 
 from jobledger.adapters.client import context
+from jobledger.adapters.steps import contents, shell_words
 from jobledger.domain.errors import BadInput
 from jobledger.domain.event import PRESENT
-from jobledger.domain.job.work import Placement
+from jobledger.domain.job.spec import Spec
+from jobledger.domain.job.work import Placement, PropertyFile
 from jobledger.domain.pipeline.definition import Definition, Step
 from jobledger.engine.pipelines.messages import Kickoff
 from tests.conftest import tool
@@ -31,12 +33,15 @@ TRAIN = {
 
 @pytest.fixture
 def run(ledger):
-    def go(type, arguments, *before, **placement):
+    def go(type, arguments, *before, job=None, files=(), variables=None, **placement):
         steps = (
             *before,
-            Step("a", type, Raw(json.encode(arguments)), is_cached=True),
+            Step("a", type, Raw(json.encode(arguments)), job, is_cached=True, property_files=files),
         )
-        kickoff = Kickoff(Definition(steps), context.capture(False), {}, Placement(**placement))
+        kickoff = Kickoff(
+            Definition(steps), context.capture(False), {}, Placement(**placement),
+            environment=variables or {},
+        )  # fmt: skip
         number = ledger.port.pipelines.start(kickoff).number
         ledger.worker().run(until_idle=True)
         *_, node = ledger.port.pipelines.steps(number, -1, PRESENT)
@@ -71,6 +76,19 @@ def test_a_training_script_gets_sagemakers_layout_on_the_host(run, workdir):
     assert made["FinalMetricDataList"][0]["Value"] == 0.5
     with tarfile.open(made["ModelArtifacts"]["S3ModelArtifacts"].removeprefix("s3://b/")) as tar:
         assert tar.extractfile("m").read() == b"--depth 3 3\n"
+    assert run("Training", TRAIN, **placement).cached
+
+
+def test_changed_code_at_the_same_uri_misses_the_cache(run, workdir):
+    tool("bwrap")
+    placement = {"maps": {"s3://b": str(workdir)}, "on_host": True}
+    for loss in (1, 2):
+        (workdir / "fit.sh").write_text(f"echo > $SM_MODEL_DIR/m; echo loss={loss}")
+        with tarfile.open("code.tgz", "w:gz") as tar:
+            tar.add("fit.sh")
+        result = run("Training", TRAIN, **placement)
+        assert not result.cached
+        assert json.decode(result.properties)["FinalMetricDataList"][0]["Value"] == loss
     assert run("Training", TRAIN, **placement).cached
 
 
@@ -134,3 +152,79 @@ def test_a_transform_calls_the_models_script_for_each_record(run, workdir):
     }
     run("Transform", request, model, maps={"s3://b": str(workdir)}, on_host=True)
     assert (workdir / "out/rows.out").read_text() == "3\n6\n"
+    assert run("Transform", request, model, maps={"s3://b": str(workdir)}, on_host=True).cached
+    (workdir / "infer.py").write_text("model_fn = str\ntransform_fn = lambda *_: '0'")
+    with tarfile.open("model.tgz", "w:gz") as tar:
+        tar.add("infer.py", "code/infer.py")
+    run("Transform", request, model, maps={"s3://b": str(workdir)}, on_host=True)
+    assert (workdir / "out/rows.out").read_text() == "0\n0\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "hits"),
+    [
+        ("cd sub && sh s.sh > ../o", False),
+        ("sh $PWD/sub/s.sh > o", True),
+        ('sh "${PIPELINE_VALUE_1}"/s.sh > o', True),
+    ],
+)
+def test_a_script_that_a_shell_line_reaches_indirectly_counts(run, workdir, line, hits):
+    job = {"command": ["sh", "-c", line], "writes": ["o"], "env": {"PIPELINE_VALUE_1": "sub"}}
+    (workdir / "sub").mkdir()
+    for said in "12":
+        (workdir / "sub/s.sh").write_text(f"echo {said}")
+        run("Job", job)
+        assert (workdir / "o").read_text() == f"{said}\n"
+    assert bool(run("Job", job).cached) == hits
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["sh *.sh", "sh $(ls)", 'sh "`ls`"', "sh ~/s", "sh $UNSET", "A=t; sh $A", "sh ${A:-b}",
+     "for A in t; do sh $A; done", "bash -c 'cd d; sh s'", "env -C d sh s", "sh $GLOB",
+     "sh <<E\ns\nE", "# it's\ncd d # it's"],
+)  # fmt: skip
+def test_a_line_whose_files_cannot_be_known_is_not_guessed_at(line):
+    with pytest.raises(shell_words.UnknowableError):
+        shell_words.Expansion(["sh", "-c", line], {"A": "s", "GLOB": "*"})
+
+
+def test_quotes_decide_what_a_line_expands():
+    line = """[ -f a ] && awk '{print $1}' "$A"'*' $A>o"""
+    found = shell_words.Expansion(["sh", "-c", line], {"A": "x y"})
+    assert found.words[3:] == ["[", "-f", "a", "]", "awk", "{print $1}", "x y*", "x", "y", "o"]
+
+
+def test_an_inherited_variable_counts_if_the_line_names_it(run, workdir):
+    job, spec = (
+        {"command": ["sh", "-c", "echo $FOO > o"], "writes": ["o"]},
+        Spec(inherit_env=("*",)),
+    )
+    given = [{"FOO": "1"}, {"FOO": "1", "BAR": "2"}, {"FOO": "2"}]
+    hits = [bool(run("Job", job, job=spec, variables=each).cached) for each in given]
+    assert hits == [False, True, False]
+    assert (workdir / "o").read_text() == "2\n"
+
+
+def test_the_cache_misses_when_an_output_or_a_property_file_is_gone(run, workdir):
+    (workdir / "make.sh").write_text("echo 1 | tee kept r.json > a.log")
+    job = {"command": ["sh", "make.sh"]}
+    fields = {"job": Spec(outputs=("kept", "*.log")), "files": (PropertyFile("r", "r.json"),)}
+    assert [bool(run("Job", job, **fields).cached) for _ in range(2)] == [False, True]
+    for name in ("kept", "r.json", "a.log"):
+        (workdir / name).unlink()
+        assert not run("Job", job, **fields).cached
+        assert (workdir / name).exists()
+
+
+def test_an_input_that_is_edited_before_it_is_copied_gets_the_copys_digest(
+    run, workdir, monkeypatch
+):
+    tool("bwrap")
+    (workdir / "in").write_text("old")
+    monkeypatch.setattr(contents, "hit", lambda *_: (workdir / "in").write_text("new") and None)
+    request = processing("cp processing/in/in processing/out/copy")
+    placement = {"maps": {"s3://b": str(workdir)}, "on_host": True, "instances": {"*": "local"}}
+    inputs = run("Processing", request, **placement).inputs
+    assert (workdir / "out/copy").read_text() == "new"
+    assert inputs == {"s3://b/in": contents.tree({"in": "out/copy"})}

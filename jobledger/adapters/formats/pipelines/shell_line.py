@@ -17,7 +17,7 @@ _REMEDY = "set a variable to it under `env`, and use that"
 
 def command(words: list[str]) -> tuple[list[Any], dict[str, Any]]:
     """The words with their references, and the variables that the shell code among them needs."""
-    place = _code_among(words)
+    place = code_among(words)
     found = [word if n == place else expressions.value(word) for n, word in enumerate(words)]
     if place is None:
         return found, {}
@@ -29,7 +29,8 @@ def command(words: list[str]) -> tuple[list[Any], dict[str, Any]]:
     return found, variables
 
 
-def _code_among(words: list[str]) -> int | None:
+def code_among(words: list[str]) -> int | None:
+    """The place of the word that a shell is given as its code."""
     in_shell = has_code = is_value = False
     for place, word in enumerate(words):
         if not in_shell:
