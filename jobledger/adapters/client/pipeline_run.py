@@ -78,7 +78,8 @@ class PipelineRun:
                 self._stop_for(error)
                 raise
             # A Fail step ends a run at once, and what still ran would be left with no worker.
-            return self.stop(reason=end.reason) if "running" in end.counts else end
+            # Its message may quote a result, and everybody can read why a job was cancelled.
+            return self.stop(reason="a step ended it") if "running" in end.counts else end
 
     def _wait(
         self, timeout: float | None, on_progress: OnProgress | None, errors: Sequence[BaseException]
