@@ -21,6 +21,9 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture
 def run(cli):
+    # Where Slurm is installed, as it is for other tests, a script is not run here unasked.
+    cli("policy", "set", "default_site=local")
+
     def run_file(name, text, *options, encode=str.encode, status=0):
         Path(name).write_bytes(encode(text))
         return cli.json("run", "--slots", 4, *options, name, status=status)

@@ -150,7 +150,8 @@ class Functions:
             os.write(2, text.encode(errors="backslashreplace"))
             if has_returned:
                 return 1, "its result is not JSON", NO_RESULT
-            return 1, _storable(type(error).__name__), NO_RESULT
+            doing = "" if spec.function in self._functions else f" on importing {spec.function}"
+            return 1, _storable(type(error).__name__ + doing), NO_RESULT
 
     def _import(self, name: str) -> Callable[..., Any]:
         module, _, path = name.partition(":")
