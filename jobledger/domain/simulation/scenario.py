@@ -64,7 +64,7 @@ def at(*place: str | int) -> Iterator[None]:
     except BadChange:
         raise
     except JobledgerError as error:
-        raise BadChange(place, str(error)) from None
+        raise BadChange(place, str(error).removeprefix(f"{'.'.join(map(str, place))} ")) from None
 
 
 def apply(scenario: Scenario, setup: Setup) -> Setup:

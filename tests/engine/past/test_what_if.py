@@ -202,7 +202,7 @@ def test_an_arrays_throttle_holds(ledger, submit, worker):
         ("limits:\n- max_run_res.idl=[u:a=1]", r":2: .*no site has the resource idl"),
         ("limits:\n  max_run: 4", r":1: .*a list of texts"),
         ("remove_limits: [max_run]", r":1: .*no limit max_run is set"),
-        ("\nhalf_life: 1m", r":2: half_life: .*3600"),
+        ("\nhalf_life: 1m", r":2: half_life: must be from 1h to 90d"),
         ("order: lifo", r":1: .*fair-share or fcfs"),
         ("owner_shares:\n  ann: 0", r":2: .*above 0"),
         ("- a", r":1: write a mapping"),
