@@ -284,8 +284,12 @@ def test_parameters_and_names_stay_text_in_tables_and_csv(cli, ledger):
     assert (row["param.optimizer"], row["param.optimizer.rate"]) == ("sgd", "-1")
 
 
-def test_a_terminal_gets_a_live_picture_in_which_a_name_is_only_text(cli, write):
-    file = write(f"sleep 0.1; {ECHO}", max_trials=8, name="[red]\x1b[2J", seed=1)
+def test_a_terminal_gets_a_live_picture_in_which_a_name_is_only_text(cli, write, workdir):
+    # A slow machine draws seldom, so the last trials wait until the plot has been seen.
+    gate = f"cd {workdir}; echo >> begun; until [ $(wc -l < begun) -lt 7 -o -e seen ]"
+    file = write(
+        f"({gate}; do sleep 0.05; done); {ECHO}", max_trials=8, name="[red]\x1b[2J", seed=1
+    )
     ours, theirs = pty.openpty()
     env = os.environ | {"TERM": "xterm", "COLUMNS": "100", "LINES": "30"}
     process = cli.start(
@@ -296,6 +300,8 @@ def test_a_terminal_gets_a_live_picture_in_which_a_name_is_only_text(cli, write)
     with suppress(OSError), open(ours, "rb", buffering=0) as terminal:
         while piece := terminal.read(65536):
             drawn += piece
+            if "└──".encode() in drawn:
+                (workdir / "seen").touch()
     assert process.wait() == 0 and rb"Experiment 1 ([red]\x1b[2J)" in drawn
     assert "└──" in drawn.decode() and b"\x1b[2J" not in drawn
 
