@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack, cast, overload
 from msgspec.structs import replace
 
 from jobledger.adapters.client.connection import Connection, Id
+from jobledger.adapters.client.event_filters import EventFilters, audit_query
 from jobledger.adapters.client.filters import Filters
 from jobledger.adapters.client.times import Past, Time
 from jobledger.adapters.client.views import EventInfo, JobInfo
@@ -124,16 +125,11 @@ class Asking(Connection):
         follow: bool = False,
     ) -> Iterator[EventInfo]:
         """Events from after a position, in log order. With `follow`, it never ends."""
-        query = m.AuditQuery(
-            (type,) if isinstance(type, str) else tuple(type),
-            (actor,) if isinstance(actor, str) else tuple(actor),
-            None if job is None else self.resolve(job),
-            site,
-            self._time(since),
-            self._time(until),
-            self.filter(cause=cause or None).cause,
-            caused_by,
-        )
+        filters = EventFilters(
+            type=type, actor=actor, job=job, site=site, cause=cause, caused_by=caused_by,
+            since=since, until=until,
+        )  # fmt: skip
+        query = audit_query(self, filters)
         done = False
         while not done:
             page = self.port.audit(query, after)
