@@ -14,7 +14,7 @@ from jobledger.domain.job.attempts import Attempt
 from jobledger.domain.job.events import Cause
 from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.state import State
-from jobledger.engine.messages import Step, Stream, Summary
+from jobledger.engine.messages import Detail, Step, Stream, Summary
 
 FILTERS = (
     "state",
@@ -85,7 +85,7 @@ def job(visit: Visit) -> Page:
             "attempts": [AttemptInfo.of(each) for each in detail.attempts],
             "spans": list(_spans(steps, visit.port.past.time_of(visit.cut))),
             "events": [(event, wording.event_detail(event)) for event in events],
-            **output(visit).values,
+            **_output(visit, id, detail),
         },
     )
 
@@ -116,7 +116,10 @@ def _spans(steps: list[Step], now: int) -> Iterator[tuple[str, int, float, float
 
 def output(visit: Visit) -> Page:
     id = visit.ledger.resolve(visit.names["id"])
-    detail = visit.port.detail(id, visit.cut)
+    return Page("output", _output(visit, id, visit.port.detail(id, visit.cut)))
+
+
+def _output(visit: Visit, id: str, detail: Detail) -> dict[str, Any]:
     number = visit.number("attempt") or waiting.latest(detail.attempts)
     attempt = next((each for each in detail.attempts if each.number == number), None)
     streams: tuple[Stream, ...] = ("stdout", "stderr")
@@ -126,18 +129,15 @@ def output(visit: Visit) -> Page:
     texts = (
         {name: _tail(visit, id, attempt, name) for name in streams} if attempt and can_read else {}
     )
-    return Page(
-        "output",
-        {
-            "id": id,
-            "shown": number,
-            "texts": {name: text for name, text in texts.items() if text},
-            "is_veiled": detail.is_veiled,
-            "is_known": is_known,
-            "is_live": not visit.is_past and detail.job.ended_at is None and not detail.job.source,
-            "state": detail.job.state,
-        },
-    )
+    return {
+        "id": id,
+        "shown": number,
+        "texts": {name: text for name, text in texts.items() if text},
+        "is_veiled": detail.is_veiled,
+        "is_known": is_known,
+        "is_live": not visit.is_past and detail.job.ended_at is None and not detail.job.source,
+        "state": detail.job.state,
+    }
 
 
 def _tail(visit: Visit, id: str, attempt: Attempt, stream: Stream) -> str:
