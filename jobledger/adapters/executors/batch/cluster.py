@@ -1,14 +1,12 @@
 """What the parts of the batch executor share: the way to the cluster, and the way to the worker."""
 
-import os
-import threading
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import cached_property
 
 from jobledger.adapters.executors import tokens
 from jobledger.adapters.executors.batch import settings
 from jobledger.adapters.executors.batch.attempt import Attempt, Phase
+from jobledger.adapters.executors.batch.mailbox import Mailbox
 from jobledger.adapters.executors.batch.scheduler import Scheduler
 from jobledger.adapters.executors.batch.shell import Shell
 from jobledger.adapters.executors.batch.spool import Spool
@@ -19,7 +17,7 @@ MakeScheduler = Callable[[Shell, settings.Settings], Scheduler]
 
 
 class Cluster:
-    """Only the driver's thread changes it, but for `take`."""
+    """Only the driver's thread changes it."""
 
     def __init__(self, workplace: Workplace, make: MakeScheduler) -> None:
         self.workplace = workplace
@@ -29,12 +27,8 @@ class Cluster:
         self.attempts: dict[AttemptId, Attempt] = {}
         #: The tokens of attempts whose jobs are known to be over, until their files are swept.
         self.settled: set[str] = set()
-        self.wake = threading.Event()
-        self.transfers = Transfers(workplace.open_port, self.wake.set)
-        #: Readable when there is something to take.
-        self.news = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
-        self._seen, self._lock = Observations(), threading.Lock()
-        self._dropped: list[AttemptId] = []
+        self.mailbox = Mailbox()
+        self.transfers = Transfers(workplace.open_port, self.mailbox.wake.set)
 
     @cached_property
     def spool(self) -> Spool:
@@ -56,21 +50,9 @@ class Cluster:
         for attempt in done:
             attempt.phase = Phase.DONE
             ids.append(self.attempts.pop(attempt.id).id)
-        if news or ids:
-            with self._lock:
-                for name, items in vars(news).items():
-                    getattr(self._seen, name).extend(items)
-                self._dropped += ids
-            os.eventfd_write(self.news, 1)
-
-    def take(self) -> tuple[Observations, list[AttemptId]]:
-        with suppress(BlockingIOError):
-            os.eventfd_read(self.news)
-        with self._lock:
-            taken, self._seen, self._dropped = (self._seen, self._dropped), Observations(), []
-        return taken
+        self.mailbox.tell(news, ids)
 
     def close(self) -> None:
         self.transfers.close()
         self.shell.close()
-        os.close(self.news)
+        self.mailbox.close()

@@ -1,11 +1,8 @@
-"""The thread that talks to the cluster, so that no heartbeat waits for a scheduler."""
+"""What the batch executor's thread does: submit, track, collect and sweep."""
 
 import logging
-import os
-import queue
-import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 
 from jobledger.adapters.executors.batch import sweeping, tracking
@@ -27,35 +24,23 @@ logger = logging.getLogger("jobledger.worker")
 
 
 class Driver:
-    """Other threads change nothing themselves, and go through `do`."""
-
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+        self._cluster, self.mailbox = cluster, cluster.mailbox
         self._submitting, self._collecting = Submitting(cluster), Collecting(cluster)
-        self._calls: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self._looked_at = self._asked_at = self._swept_at = float("-inf")
         #: While the scheduler or the login node is down, when it was last tried.
         self._failed_at: float | None = None
         self._leave_by: float | None = None
-        self.error: BaseException | None = None
-        self.thread = threading.Thread(target=self._run, name="jobledger-batch", daemon=True)
 
     @property
     def is_blocked(self) -> bool:
         submitting = self._submitting
         return self._failed_at is not None or bool(submitting.refusal and submitting.due_at())
 
-    def do(self, call: Callable[[], object]) -> threading.Event:
-        self._calls.put(call)
-        self._calls.put((done := threading.Event()).set)
-        self._cluster.wake.set()
-        return done
-
     def add(self, attempts: Collection[Attempt]) -> None:
         self._cluster.attempts |= {each.id: each for each in attempts}
 
     def stop(self, ids: Collection[AttemptId] | None, why: Ending) -> None:
-        """These attempts, or all. One for which no job was made is only dropped."""
         held = self._cluster.attempts
         attempts = [held[id] for id in (list(held) if ids is None else ids) if id in held]
         for attempt in attempts:
@@ -67,24 +52,18 @@ class Driver:
         self._cluster.tell(Observations([Return(*each.id, reason) for each in unsent]), unsent)
 
     def leave(self) -> None:
-        """End the thread, once the attempts that were told to stop are off the cluster."""
         self._leave_by = time.monotonic() + self._cluster.settings.timeout
 
-    def _run(self) -> None:
-        cluster = self._cluster
-        try:
-            while True:
-                cluster.wake.clear()
-                while not self._calls.empty():
-                    self._calls.get()()
-                cluster.transfers.deliver()
-                if self._leave_by is not None:
-                    return self._wind_up(self._leave_by)
-                self._step()
-                cluster.wake.wait(self._rest())
-        except BaseException as error:
-            self.error = error
-            os.eventfd_write(cluster.news, 1)
+    def close(self) -> None:
+        self._cluster.close()
+
+    def turn(self) -> float | None:
+        self._cluster.transfers.deliver()
+        if self._leave_by is not None:
+            self._wind_up(self._leave_by)
+            return None
+        self._step()
+        return self._rest()
 
     def _rest(self) -> float:
         rest, due_at = min(self._cluster.settings.poll, _LOOK), self._submitting.due_at()

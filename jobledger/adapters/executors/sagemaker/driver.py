@@ -1,16 +1,13 @@
-"""The thread that talks to AWS, so that no heartbeat waits for it."""
+"""What the SageMaker executor's thread does: stop, send, look, read and collect."""
 
 import logging
-import os
-import queue
 import shutil
-import threading
 import time
-from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from jobledger.adapters.executors.batch.attempt import Attempt, Phase
+from jobledger.adapters.executors.batch.mailbox import Mailbox
 from jobledger.adapters.executors.contract import AttemptId, Observations, Workplace
 from jobledger.adapters.executors.sagemaker import kinds, remote, settings
 from jobledger.adapters.executors.sagemaker.aws import Aws, Json, Outage, Rejected, SignedOut
@@ -35,17 +32,12 @@ logger = logging.getLogger("jobledger.worker")
 
 
 class Driver:
-    """Other threads change nothing themselves, and go through `do` and `take`."""
-
     def __init__(self, workplace: Workplace) -> None:
         options = settings.read(workplace.site.description.options)
         self._workplace, self._aws, self._poll = workplace, Aws(options), options.poll
         self._check()
         self._held: dict[AttemptId, Remote] = {}
-        self._calls: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
-        self._wake, self._lock = threading.Event(), threading.Lock()
-        self._seen = Observations()
-        self._dropped: list[AttemptId] = []
+        self.mailbox = Mailbox()
         self._swept_at = self._full_until = float("-inf")
         self._leave_by: float | None = None
         poll = self._poll
@@ -57,35 +49,16 @@ class Driver:
             Pace("read logs in CloudWatch", self._read, poll, poll / 2),
             Pace("keep what jobs have left", self._collect, poll),
         )
-        #: Readable when there is something to take.
-        self.news = os.eventfd(0, os.EFD_NONBLOCK | os.EFD_CLOEXEC)
-        self.error: BaseException | None = None
-        self.thread = threading.Thread(target=self._run, name="jobledger-sagemaker", daemon=True)
 
     @property
     def is_blocked(self) -> bool:
         is_full = time.monotonic() < self._full_until
         return is_full or bool(self._sending.failures or self._looking.failures)
 
-    def do(self, call: Callable[[], object]) -> threading.Event:
-        self._calls.put(call)
-        self._calls.put((done := threading.Event()).set)
-        self._wake.set()
-        return done
-
-    def take(self) -> tuple[Observations, list[AttemptId]]:
-        """What has happened, and the attempts that are held no longer."""
-        with suppress(BlockingIOError):
-            os.eventfd_read(self.news)
-        with self._lock:
-            taken, self._seen, self._dropped = (self._seen, self._dropped), Observations(), []
-        return taken
-
     def add(self, attempts: Collection[Attempt]) -> None:
         self._held |= {each.id: Remote(self._aws, self._workplace, each) for each in attempts}
 
     def stop(self, ids: Collection[AttemptId] | None, why: Ending) -> None:
-        """These attempts, or all. One for which nothing was made is only dropped."""
         for id, each in list(self._held.items()):
             if ids is None or id in ids:
                 each.attempt.stop = each.attempt.stop or why
@@ -103,7 +76,16 @@ class Driver:
         if "_port" in vars(self):
             self._port.close()
         self._aws.close()
-        os.close(self.news)
+        self.mailbox.close()
+
+    def turn(self) -> float | None:
+        for pace in self._paces if self._leave_by is None else [self._stopping]:
+            pace.turn()
+        now = time.monotonic()
+        if self._leave_by and (now > self._leave_by or not self._stopping.failures):
+            return None
+        waits = [pace.due_at - now for pace in self._paces if pace.due_at > now]
+        return min(1, self._poll / 2, *waits)
 
     @cached_property
     def _port(self) -> Port:
@@ -119,23 +101,6 @@ class Driver:
         except Outage:
             pass
 
-    def _run(self) -> None:
-        try:
-            while True:
-                self._wake.clear()
-                while not self._calls.empty():
-                    self._calls.get()()
-                for pace in self._paces if self._leave_by is None else [self._stopping]:
-                    pace.turn()
-                now = time.monotonic()
-                if self._leave_by and (now > self._leave_by or not self._stopping.failures):
-                    return
-                waits = [pace.due_at - now for pace in self._paces if pace.due_at > now]
-                self._wake.wait(min(1, self._poll / 2, *waits))
-        except BaseException as error:
-            self.error = error
-            os.eventfd_write(self.news, 1)
-
     def _among(self, *phases: Phase) -> list[Remote]:
         return [each for each in self._held.values() if each.attempt.phase in phases]
 
@@ -143,12 +108,7 @@ class Driver:
         if done:
             del self._held[done.attempt.id]
             shutil.rmtree(done.log.directory, ignore_errors=True)
-        if news or done:
-            with self._lock:
-                for name, items in vars(news).items():
-                    getattr(self._seen, name).extend(items)
-                self._dropped += [done.attempt.id] if done else []
-            os.eventfd_write(self.news, 1)
+        self.mailbox.tell(news, [done.attempt.id] if done else [])
 
     def _stop(self) -> None:
         for each in self._among(Phase.SENT, *_UNSURE):
@@ -158,10 +118,11 @@ class Driver:
         until = time.monotonic() + self._poll
         for each in self._among(*_UNSURE, *_UNSENT):
             attempt = each.attempt
-            if not self._calls.empty() or time.monotonic() > until:
-                return self._wake.set()  # A long queue must not put off a cancel or a poll.
+            if self.mailbox.has_calls or time.monotonic() > until:
+                # A long queue must not put off a cancel or a poll.
+                return self.mailbox.wake.set()
             if attempt.phase in _UNSURE and each.find():
-                self._wake.set()
+                self.mailbox.wake.set()
             elif attempt.stop:
                 self._tell(Observations([Return(*attempt.id, attempt.stop.message)]), each)
             elif attempt.phase is not Phase.READY or time.monotonic() >= self._full_until:

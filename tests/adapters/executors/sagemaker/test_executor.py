@@ -56,7 +56,7 @@ class TestSageMaker(contract.OnBench):
     def test_a_job_that_the_ledger_has_done_with_is_stopped(self, bench, aws):
         train(bench)
         bench.until(lambda: bench.heard(Start))
-        workplace = bench.executor.cluster._workplace
+        workplace = bench.executor._driver._workplace
         bench.executor.hand_over()
         bench.executor.close()
         assert not aws.calls["StopTrainingJob"]
