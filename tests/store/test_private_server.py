@@ -27,7 +27,9 @@ def test_an_awkward_home_gets_a_server_that_only_its_owner_reaches(workdir, name
             rules = "SELECT DISTINCT auth_method FROM pg_hba_file_rules WHERE type <> 'local'"
             assert connection.execute(rules).fetchall() == [("reject",)]
             assert stat.S_IMODE(os.stat(connection.info.host).st_mode) == 0o700
-        assert psutil.Process(installation.server.pid()).net_connections("inet") == []
+        # PostgreSQL 14 passes its statistics through a socket that is connected to itself.
+        sockets = psutil.Process(installation.server.pid()).net_connections("inet")
+        assert [each for each in sockets if each.laddr != each.raddr] == []
     finally:
         assert installation.server.stop()
 

@@ -9,6 +9,7 @@ from jobledger.adapters.histories.history import Item, Rejected
 from jobledger.adapters.histories.report import Allocation, Ending, Report, Request, tell
 from jobledger.adapters.histories.text import Line
 from jobledger.domain.errors import BadInput
+from jobledger.domain.job.events import Cause
 from jobledger.domain.job.records import Record
 
 OPENING = re.compile(
@@ -17,27 +18,56 @@ OPENING = re.compile(
 )
 _ORIGIN = re.compile(r"\s*;\s*UnixStartTime\s*:\s*(\d{1,12})\b")
 _FIELDS = 18
-#: Parts of a job that was swapped out. Another line sums the job up.
+_SUMMED_UP = re.compile(r"\s*;\s*Preemption\s*:\s*Double\b", re.IGNORECASE)
+#: Parts of a job that was swapped out: one that is continued, and the last of a good and a bad job.
 _PARTIAL = (2, 3, 4)
+_CONTINUED = 2
 _CANCELLED = 5
 _ENDINGS: dict[float | None, Ending] = {
-    0: Ending("failed", "the log says that it failed, and not why"),
-    1: Ending("succeeded"),
+    **dict.fromkeys((0, 4), Ending("failed", "the log says that it failed, and not why")),
+    **dict.fromkeys((1, 3), Ending("succeeded")),
+    _CONTINUED: Ending("requeued", "was swapped out, to go on later", Cause.PREEMPTED),
     _CANCELLED: Ending("cancelled"),
 }
 _UNTOLD = Ending("failed", "the log does not say how it ended")
 
+#: By job: when it was submitted, and when its latest part ended.
+_Paused = dict[float, tuple[float, float]]
+
 
 def read(lines: Iterator[Line]) -> Iterator[Item]:
-    origin = 0
+    origin, has_summaries, last_whole = 0, False, None
+    paused: _Paused = {}
     for number, line in lines:
         if found := _ORIGIN.match(line):
             origin = int(found[1])
         elif words := line.partition(";")[0].split():
             try:
-                yield _record(number, _numbers(words), origin)
+                numbers = _numbers(words)
+                job = numbers[0]
+                if job is None or numbers[10] not in _PARTIAL:
+                    last_whole = job
+                    yield _record(number, numbers, origin)
+                elif has_summaries or job == last_whole:
+                    yield Record(number, f"{job:.0f}", [])
+                else:
+                    yield _record(number, _part(job, numbers, paused), origin)
             except BadInput as error:
                 yield Rejected(number, str(error))
+        elif _SUMMED_UP.match(line):
+            has_summaries = True
+
+
+def _part(job: float, numbers: list[float | None], paused: _Paused) -> list[float | None]:
+    """Timed from the job's submission. A part with no submit time waits from the last one's end."""
+    _, submit, wait, run = numbers[:4]
+    if job in paused:
+        first, end = paused.pop(job)
+        since = end if submit is None else submit
+        submit, wait = first, None if wait is None else since + wait - first
+    if numbers[10] == _CONTINUED and submit is not None:
+        paused[job] = submit, submit + (wait or 0) + (run or 0)
+    return [job, submit, wait, *numbers[3:]]
 
 
 def _numbers(words: list[str]) -> list[float | None]:
@@ -57,8 +87,6 @@ def _record(line: int, numbers: list[float | None], origin: int) -> Record:
     status, user, group, program, queue = numbers[10:15]
     if job is None or submit is None:
         raise BadInput("it has no job number, or no submit time")
-    if status in _PARTIAL:
-        return Record(line, f"{job:.0f}", [])
     report = Report(
         origin + submit,
         owner=_label(user),

@@ -131,3 +131,20 @@ def test_directives_after_the_first_command_are_ignored_with_a_warning():
 def test_a_refusal_names_the_file_the_line_and_the_cause(line, words):
     with pytest.raises(BadInput, match=rf"^dir/job\.pbs:2: .*{words}"):
         read(line)
+
+
+@pytest.mark.parametrize(
+    ("line", "mask"),
+    [
+        ("-W umask=22", 0o22),
+        ("-W umask=022 -l nodes=1", 0o22),
+        ("-W umask=18 -l nodes=1", 0o22),
+        ("-W umask=22 -l nodes=1", 22),
+    ],
+)
+def test_only_torque_reads_a_umask_as_decimal(line, mask):
+    assert spec(line).script.umask == mask
+
+
+def test_torques_idle_limit_and_exclusive_node_are_kept():
+    assert spec("-t 0-99 -i 10 -E").origin.kept == ("-i 10", "-E")

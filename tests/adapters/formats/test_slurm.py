@@ -136,3 +136,13 @@ def test_a_script_needs_an_interpreter():
 def test_a_template_tag_does_not_pass_for_the_first_command():
     with pytest.raises(BadInput, match=r"job\.sh:3: .*placeholder"):
         read("-n 1", body="{% if gpu %}\n#SBATCH -G 1\n{% endif %}")
+
+
+def test_the_options_of_recent_versions_are_read():
+    reading = read("--no-requeue", "--requeue=expedite", "--mem-update 20@10 --resources=flat:2")
+    [job] = reading.specs
+    assert not job.never_twice
+    assert job.origin.kept == ("--mem-update=20@10", "--resources=flat:2")
+    assert read("--gpus=2 --ntasks-per-tres=2").specs[0].cpus == 4
+    with pytest.raises(BadInput, match="runs no script"):
+        read("--external")

@@ -84,6 +84,8 @@ def test_usage_that_is_not_given_is_not_zero():
         (-11, NEITHER, "torque", "walltime"),
         (-11, NEITHER, None, "unknown"),
         (-27, NEITHER, None, "memory"),
+        (-21, NEITHER, None, "node"),
+        (-23, NEITHER, None, "submission"),
         (-3, PRO, None, "node"),
     ],
 )

@@ -34,8 +34,26 @@ def test_a_time_that_is_not_given_is_not_invented(line, told, is_undated):
     assert record.facts[-1].data.sighting.is_undated == is_undated
 
 
-def test_partial_executions_are_no_jobs():
-    assert records(job(60, 600, 2)) == []
+def part(submit, wait, run, status):
+    return f"1 {submit} {wait} {run} 4 -1 -1 4 -1 -1 {status} 1 1 -1 1 -1 -1 -1\n"
+
+
+def test_the_parts_of_a_job_that_a_line_sums_up_add_nothing():
+    whole, parts = job(60, 600, 1), part(0, 60, 200, 2) + part(-1, 40, 400, 3)
+    assert rejections(whole + parts) == []
+    for text in (whole + parts, "; Preemption: Double\n" + parts + whole):
+        assert [story(each)[-1] for each in records("; Version: 2\n" + text)] == [
+            ("Succeeded", 660)
+        ]
+
+
+@pytest.mark.parametrize(("status", "end"), [(3, "Succeeded"), (4, "Failed")])
+@pytest.mark.parametrize(("submit", "wait"), [(-1, 40), (0, 300), (260, 40)])
+def test_with_no_such_line_each_part_is_an_attempt(status, end, submit, wait):
+    assert [story(each) for each in records(job(60, 200, 2) + part(submit, wait, 400, status))] == [
+        [("Submitted", 0), ("Started", 60), ("AttemptFailed", 260)],
+        [("Submitted", 0), ("Started", 300), (end, 700)],
+    ]
 
 
 def test_a_short_line_is_rejected():

@@ -30,6 +30,14 @@ _RELAYED = re.compile(rf"{_MARK}\n(.*){_MARK} (\d+)\n", re.DOTALL)
 _NEEDED = re.compile(
     r"SLURM_(CONF|CONF_SERVER)|PBS_(CONF_FILE|DEFAULT|SERVER|EXEC|HOME)|KRB5.*|LD_LIBRARY_PATH"
 )
+#: A login script may export these. They would hide jobs from a command, or make it wait.
+_MISLEADING = {
+    "sbatch": "SBATCH_WAIT SBATCH_ARRAY_INX",
+    "squeue": "SQUEUE_ACCOUNT SQUEUE_LICENSES SQUEUE_NAMES SQUEUE_PARTITION SQUEUE_QOS "
+    "SQUEUE_USERS",
+    "scancel": "SCANCEL_ACCOUNT SCANCEL_INTERACTIVE SCANCEL_NAME SCANCEL_PARTITION SCANCEL_QOS "
+    "SCANCEL_STATE SCANCEL_USER SCANCEL_WCKEY",
+}
 #: A connection that a killed worker leaves closes by itself after this many idle seconds.
 _LINGER = 120
 
@@ -74,7 +82,8 @@ class Shell:
     ) -> Done:
         """A missing program has status 127. `env` shows in `ps`, so it is not for secrets."""
         self.calls[argv[0]] += 1
-        words = ["env", *(f"{name}={value}" for name, value in (env or {}).items()), *argv]
+        unset = (f"-u{name}" for name in _MISLEADING.get(argv[0], "").split())
+        words = ["env", *unset, *(f"{name}={value}" for name, value in (env or {}).items()), *argv]
         with tempfile.TemporaryFile() as given:
             if self.is_remote:
                 given.write(f"{self._settings.bin or ''}\n{len(words)}\n".encode())

@@ -23,7 +23,8 @@ _ACCOUNTS = "JobID,State,ExitCode,NodeList,TotalCPU,MaxRSS,JobName"
 _MOST_IDS = 5000
 #: sbatch's complaints where it surely made no job and would later, and where it may have made one.
 _FULL = re.compile(
-    r"MaxSubmit|job submit limit reached|temporarily (unable to accept|unavailable)"
+    r"(Max|Grp)Submit|job submit limit reached|MaxJobCount"
+    r"|temporarily (unable to accept|unavailable|disabled)"
     r"|\(connect failure\)|partition not available|System submissions disabled",
     re.IGNORECASE,
 )
@@ -88,9 +89,7 @@ class Slurm:
         for line in self._queue("--array", f"--Format={_LISTING}").splitlines():
             if len(row := line.split("|", 5)) == 6 and row[0].partition("_")[0] in jobs:
                 id, state, status, nodes, reason, name = row
-                # It is a raw wait status.
-                code, signal = divmod(int(status), 256) if status.isdigit() else (0, 0)
-                found[id] = _seen(name, state, code, signal & 127, nodes, reason)
+                found[id] = _seen(name, state, status, nodes, reason)
         return found
 
     def history(self, ids: Collection[str]) -> dict[str, Seen]:
@@ -145,17 +144,17 @@ class Slurm:
         return done
 
 
-def _seen(name: str, state: str, code: int, signal: int, nodes: str, reason: str = "") -> Seen:
+def _seen(name: str, state: str, status: str, nodes: str, reason: str = "") -> Seen:
     has_started = nodes not in ("", "None assigned", "(null)")
     standing = STATES.get(state.partition(" ")[0], "running")
     if isinstance(standing, Ending) and standing.kind != "requeued":
-        return Seen(name, _ending(state, code, signal), None, has_started)
+        return Seen(name, _ending(state, *values.exit_code(status)), None, has_started)
     if standing == "running":
         return Seen(name, standing, None, has_started)
     return Seen(name, "queued", None if reason in ("", "None") else reason)
 
 
-def _ending(state: str, code: int, signal: int) -> Ending:
+def _ending(state: str, code: int | None, signal: int | None) -> Ending:
     word, _, by = state.partition(" by ")
     found = STATES[word.partition(" ")[0]]
     assert isinstance(found, Ending)
@@ -171,8 +170,7 @@ def _note_account(row: Sequence[str], found: dict[str, Seen]) -> None:
     id, state, status, nodes, cpu, memory, name = row
     job, is_step, _ = id.partition(".")
     if not is_step:
-        code, signal = (int(part) if part.isdigit() else 0 for part in status.partition(":")[::2])
-        seen = _seen(name, state, code, signal, nodes)._replace(cpu_seconds=values.seconds(cpu))
+        seen = _seen(name, state, status, nodes)._replace(cpu_seconds=values.seconds(cpu))
         with suppress(BadInput):
             found |= dict.fromkeys(native_ids(id), seen)
     elif job in found and (peak := values.amount(memory)):

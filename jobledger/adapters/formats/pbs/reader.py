@@ -20,8 +20,8 @@ from jobledger.domain.resources.value import parse_count
 
 DEFAULT_SHELL = "/bin/bash"
 
-_WITH_VALUE = "aAbcCdDeFjJkKlLmMNopPqrRStTuvwW"
-_FLAGS = "fGhInVxXz"
+_WITH_VALUE = "aAbcCdDeFijJkKlLmMNopPqrRStTuvwW"
+_FLAGS = "EfGhInVxXz"
 _TORQUE_ONLY = {"-d", "-F", "-L", "-t", "-w"}
 _TEXTS = {"-N": "name", "-A": "account", "-P": "project", "-q": "queue", "-d": "chdir"}
 _STREAMS = {"o": "stdout", "e": "stderr"}
@@ -54,6 +54,7 @@ class _Reader:
         self.shell: Option | None = None
         self.arguments: tuple[str, ...] = ()
         self.throttle: int | None = None
+        self.umask: Option | None = None
 
     def read(self) -> Reading:
         draft = self.draft
@@ -65,6 +66,10 @@ class _Reader:
         names = {option.name for option in options} | self.request.names
         if names & (_TORQUE_ONLY | {"nodes", "procs"}) and not names & {"-J", "select"}:
             draft.script |= {"torque": True, "cpus_per_task": None}
+        if self.umask:
+            with draft.reading(self.umask):
+                mask = self.umask.value.partition("=")[2]
+                draft.script["umask"] = _umask(mask, bool(draft.script.get("torque")))
         if self.throttle and "array" in draft.spec:
             draft.spec["array"] = replace(draft.spec["array"], throttle=self.throttle)
         return draft.finish(self._interpreter(), self.arguments)
@@ -141,9 +146,7 @@ class _Reader:
             case "sandbox":
                 draft.spec["fresh_directory"] = _choice(value.upper(), "PRIVATE", "HOME") != "HOME"
             case "umask":
-                if not re.fullmatch(r"0?[0-7]{1,3}", value):
-                    raise BadInput("write the mask in octal, such as 022")
-                draft.script["umask"] = int(value, 8)
+                self.umask = option
             case "wd" if value.lower() in ("", "true"):
                 draft.spec["chdir"] = "."
             case _ if option.name == "-l":
@@ -184,6 +187,15 @@ def attributes_of(option: Option) -> list[tuple[str, str | None]]:
     if not any(items):
         raise BadInput("the value is blank: fill it in, or remove the option")
     return list(VariableList.parse(",".join(items)).items)
+
+
+def _umask(text: str, is_torque: bool) -> int:
+    """Torque reads a mask with no leading zero as decimal, and PBS Pro reads any as octal."""
+    if is_torque and re.fullmatch(r"[1-9][0-9]{0,2}", text) and int(text) <= 0o777:
+        return int(text)
+    if not re.fullmatch(r"0?[0-7]{1,3}", text):
+        raise BadInput("write the mask in octal, such as 022")
+    return int(text, 8)
 
 
 def _as_written(text: str) -> str:

@@ -36,6 +36,7 @@ _REFUSED = {
     "--bb": "burst buffers are not supported: copy the files in the script",
     "--bbf": "burst buffers are not supported: copy the files in the script",
     "--export-file": "this is not supported: use --export, or source the file in the script",
+    "--external": "such a job runs no script: remove the option",
     "--gid": "a job runs in its worker's group: remove the option",
     "--uid": "a job runs as its worker's user: remove the option",
     "--test-only": "with this nothing would run: remove it, and use submit --dry-run",
@@ -99,6 +100,9 @@ class _Reader:
                 self.request.add(option)
             case name if name in _TEXTS:
                 draft.spec[_TEXTS[name]] = draft.text(option)
+            case "--requeue" if value.lower() == "expedite":
+                draft.spec["never_twice"] = False
+                draft.warn(option, "the ledger retries the job, and a retry keeps its priority")
             case name if name in _SWITCHES:
                 if option.written is not None:
                     raise BadInput("this option takes no value: remove it")

@@ -11,21 +11,23 @@ _WITH_VALUE = """
     cpus-per-task/c deadline delay-boot dependency/d distribution/m error/e exclude/x export
     export-file extra extra-node-info/B gid gpu-bind gpu-freq gpus/G gpus-per-node gpus-per-socket
     gpus-per-task gres gres-flags hint input/i job-name/J kill-on-invalid-dep licenses/L mail-type
-    mail-user mcs-label mem mem-bind mem-per-cpu mem-per-gpu mincpus network nodefile/F nodelist/w
-    nodes/N ntasks/n ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket open-mode
-    output/o partition/p power prefer priority profile qos/q reservation segment signal
-    sockets-per-node switches tasks-per-node thread-spec threads-per-core time/t time-min tmp
-    tres-bind tres-per-task uid wait-all-nodes wckey workdir wrap
+    mail-user mcs-label mem mem-bind mem-per-cpu mem-per-gpu mem-update mincpus network nodefile/F
+    nodelist/w nodes/N ntasks/n ntasks-per-core ntasks-per-gpu ntasks-per-node ntasks-per-socket
+    ntasks-per-tres open-mode output/o partition/p power prefer priority profile qos/q reservation
+    resources runtime segment signal sockets-per-node switches tasks-per-node thread-spec
+    threads-per-core time/t time-min tmp tres-bind tres-per-task uid wait-all-nodes wckey workdir
+    wrap
 """
 #: These take no value, or one only after `=`.
 _FLAGS = """
-    consolidate-segments contiguous exclusive get-user-env help/h hold/H ignore-pbs immediate/I nice
-    no-kill/k no-requeue oom-kill-step overcommit/O oversubscribe/s parsable propagate quiet/Q
-    reboot requeue resv-ports share spread-job spread-segments stepmgr test-only usage
-    use-min-nodes verbose/v version/V wait/W x11
+    consolidate-segments contiguous exclusive external get-user-env help/h hold/H ignore-pbs
+    immediate/I nice no-kill/k no-requeue oom-kill-step overcommit/O oversubscribe/s parsable
+    propagate quiet/Q reboot requeue resv-ports share spread-job spread-segments stepmgr test-only
+    usage use-min-nodes verbose/v version/V wait/W x11
 """
 _OLDER_NAMES = {
     "--cluster": "--clusters",
+    "--ntasks-per-tres": "--ntasks-per-gpu",
     "--tasks-per-node": "--ntasks-per-node",
     "--workdir": "--chdir",
 }

@@ -17,6 +17,7 @@ _BITMAP = re.compile(r"0x[0-9A-Fa-f]+")
 _NO_NODES = ("None assigned", "(null)")
 STATES: dict[str, Standing | Ending] = {
     "PENDING": "queued",
+    "EXPEDITING": "queued",
     "REQUEUE_HOLD": "held",
     "RESV_DEL_HOLD": "held",
     "SPECIAL_EXIT": "held",

@@ -40,9 +40,8 @@ def queue(text: str, mark: str) -> Iterator[tuple[Record | Rejected, bool]]:
             yield Record(number, job_id, []), was_requeued
             continue
         try:
-            found = jobs.records(
-                number, job_id, _report(row, number), *_exit(row["exit_code"]), row["Reason"]
-            )
+            code, signal = values.exit_code(row["exit_code"])
+            found = jobs.records(number, job_id, _report(row, number), code, signal, row["Reason"])
         except BadInput as error:
             yield Rejected(number, f"job {job_id}: {error}"), False
         else:
@@ -79,14 +78,6 @@ def _job_id(row: dict[str, str]) -> str:
     if index := row["ArrayTaskID"]:
         return f"{row['ArrayJobID']}_{index if index.isdigit() else f'[{index}]'}"
     return f"{row['HetJobID']}+{row['HetJobOffset']}" if row["HetJobID"] else row["JobID"]
-
-
-def _exit(text: str) -> tuple[int | None, int | None]:
-    """Older versions print the raw wait status, and newer ones `CODE:SIGNAL`."""
-    code, is_split, signal = text.partition(":")
-    if is_split or (status := values.count(text)) is None:
-        return values.count(code), values.count(signal)
-    return status >> 8 & 0xFF, status & 0x7F
 
 
 def _report(row: dict[str, str], line: int) -> Report:

@@ -38,6 +38,14 @@ def count(text: str) -> int | None:
     return figures.count(amount(text))
 
 
+def exit_code(text: str) -> tuple[int | None, int | None]:
+    """`CODE:SIGNAL`, or the raw wait status that `squeue` prints before Slurm 23.02."""
+    code, is_split, signal = text.partition(":")
+    if is_split or (status := count(text)) is None:
+        return count(code), count(signal)
+    return status >> 8 & 0xFF, status & 0x7F
+
+
 @lru_cache(maxsize=4096)
 def seconds(text: str) -> float | None:
     """`[[d-]h:]m:s[.ms]`."""

@@ -11,8 +11,8 @@ from jobledger.adapters.formats.scripts.options import Option, split_options
 from jobledger.domain.errors import BadInput
 from jobledger.domain.resources.select import Nodes, Select
 
-#: These are about qsub's own terminal, or output files that the executor now writes.
-_IDLE = {"-z", "-C", "-R", "block"}
+#: These are about qsub's own terminal, or output files and arrays that the executor now makes.
+_IDLE = {"-z", "-C", "-R", "-i", "block"}
 #: With one of these, the executor could not find the job, or it would not be the job asked for.
 _RESERVED = {"-N", "-o", "-e", "-j", "-k", "-J", "-t", "-I", "-X", "-x", "-G", "-v", "-V", "-r"}
 

@@ -21,11 +21,14 @@ def fill_pattern(pattern: str, env: Mapping[str, str]) -> str:
         "J": f"{job}.{step}" if step else job,
         "j": job,
         "n": env["SLURM_NODEID"],
+        "r": env.get("SLURM_RESTART_COUNT", "0"),
         "t": env["SLURM_PROCID"],
     }
     texts = {
         "%": "%",
         "N": env["SLURMD_NODENAME"],
+        # Slurm's unique id for one run of a job.
+        "S": f"{job}-{env.get('SLURM_RESTART_COUNT', '0')}",
         "s": step or "batch",
         "u": env["SLURM_JOB_USER"],
         "x": env["SLURM_JOB_NAME"],
