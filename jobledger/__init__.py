@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from jobledger.domain.errors import JobledgerError as JobledgerError
     from jobledger.domain.errors import NotFound as NotFound
     from jobledger.domain.errors import Refused as Refused
+    from jobledger.domain.errors import Removed as Removed
     from jobledger.domain.errors import Unreachable as Unreachable
     from jobledger.domain.job.events import Cause as Cause
     from jobledger.domain.job.state import State as State
@@ -34,7 +35,14 @@ _NAMES = {
     "adapters.client.views": ["EventInfo", "JobInfo", "Receipt"],
     "adapters.formats.reading": ["read_file"],
     "bootstrap": ["Ledger"],
-    "domain.errors": ["BadInput", "JobledgerError", "NotFound", "Refused", "Unreachable"],
+    "domain.errors": [
+        "BadInput",
+        "JobledgerError",
+        "NotFound",
+        "Refused",
+        "Removed",
+        "Unreachable",
+    ],
     "domain.job.events": ["Cause"],
     "domain.job.state": ["State"],
 }

@@ -50,6 +50,7 @@ COMMANDS = {
         "limit": ("limit", "Limit what users, groups and projects may run or queue."),
         "policy": ("policy", "See or change the settings for sanity, retries and shares."),
         "sandbox": ("sandbox", "Store input files for jobs to share."),
+        "clean": ("clean", "Remove old output and sandboxes, as the policy says."),
         "serve": ("serve", "Serve the HTTP API."),
         "token": ("token", "Grant and revoke access over HTTP."),
         "webhook": ("webhook", "Send events to other services."),

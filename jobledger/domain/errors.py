@@ -27,6 +27,10 @@ class NotYet(NotFound):
     """It exists, but did not at the point in the past that was asked about."""
 
 
+class Removed(NotFound):
+    """The retention policy has removed the file."""
+
+
 class BadInput(JobledgerError, ValueError):
     """A value or a file cannot be read."""
 

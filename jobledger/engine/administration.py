@@ -19,7 +19,7 @@ from jobledger.domain.site.events import SITE_PREFIX
 from jobledger.domain.site.state import LOCAL
 from jobledger.engine.changes import Changes, command_id, decide
 from jobledger.projections import settings
-from jobledger.store import blobs, leases, sandboxes
+from jobledger.store import leases, sandboxes, unused_files
 from jobledger.store.database import Database
 
 #: A sandbox that no job was assigned is purged after this long.
@@ -46,11 +46,13 @@ def set_up(
     database.set_up(first_events)
 
 
-def set_policy(database: Database, wanted: Mapping[str, Any], checks: Collection[str]) -> None:
+def set_policy(
+    database: Database, wanted: Mapping[str, Any], checks: Collection[str], reason: str | None
+) -> None:
     def use_case(changes: Changes) -> None:
         policy, version = settings.policy(database)
         facts = policy_decisions.change(
-            policy, wanted, checks, settings.sites(database), changes.now
+            policy, wanted, checks, settings.sites(database), changes.now, reason
         )
         changes.record_other(POLICY_STREAM, version, facts)
         leases.disturb_all(database)
@@ -64,12 +66,11 @@ def put_sandbox(database: Database, owner: str, archive: IO[bytes]) -> str:
         raise Refused(problem)
     archive.seek(0)
     with database.transaction():
-        name, size = blobs.put(database, archive, SANDBOX_PREFIX)
+        name, size = unused_files.put(database, archive, SANDBOX_PREFIX)
         sandboxes.register(database, resolve_owner(owner, policy), name, size, database.now())
     purge_sandboxes(database)
     return name
 
 
 def purge_sandboxes(database: Database) -> None:
-    with database.transaction():
-        sandboxes.purge(database, database.now() - _UNASSIGNED_SANDBOX_LIFE)
+    unused_files.purge_unassigned(database, database.now() - _UNASSIGNED_SANDBOX_LIFE)

@@ -19,7 +19,7 @@ from jobledger.domain.worker import WorkerJoined
 from jobledger.engine import messages as m
 from jobledger.engine import stories
 from jobledger.projections import jobs, listing
-from jobledger.store import blobs, log
+from jobledger.store import log
 from jobledger.store.database import Database
 
 if TYPE_CHECKING:
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from jobledger.engine.pipelines.service import PipelinesService
     from jobledger.engine.port import Watch
     from jobledger.engine.proof.port import ProofPort
+    from jobledger.engine.retention.port import RetentionPort
     from jobledger.engine.submit import Submitter
     from jobledger.engine.workers import Shift
 
@@ -130,7 +131,17 @@ class Engine:
 
         return PipelinesService(self._database, self._submitting)
 
+    @cached_property
+    def retention(self) -> "RetentionPort":
+        from jobledger.engine.retention.service import RetentionService
+
+        return RetentionService(self._database, self.set_up)
+
     def submit(self, submission: m.Submission) -> list[Job]:
+        if any(spec.script or spec.input_sandbox for spec in submission.specs):
+            from jobledger.engine.retention import naming
+
+            naming.announce(self.set_up(), () if submission.dry_run else submission.specs)
         return self._submitting().submit(submission)
 
     def _submitting(self) -> "Submitter":
@@ -263,10 +274,10 @@ class Engine:
 
         return settings.policy(self._database)[0]
 
-    def set_policy(self, settings: Mapping[str, Any]) -> "Policy":
+    def set_policy(self, settings: Mapping[str, Any], reason: str | None = None) -> "Policy":
         from jobledger.engine.administration import set_policy
 
-        set_policy(self.set_up(), settings, self._surroundings.checks())
+        set_policy(self.set_up(), settings, self._surroundings.checks(), reason)
         return self.policy()
 
     def limits(self, cut: Cut) -> list["InForce"]:
@@ -295,10 +306,14 @@ class Engine:
         return run(self.set_up(), change)
 
     def put_file(self, file: IO[bytes]) -> tuple[str, int]:
-        return blobs.put(self.set_up(), file)
+        from jobledger.store import unused_files
+
+        return unused_files.put(self.set_up(), file)
 
     def read_file(self, digest: str, start: int = 0, job: str | None = None) -> Iterator[bytes]:
-        return blobs.read(self._database, digest, start)
+        from jobledger.store import unused_files
+
+        return unused_files.read(self._database, digest, start)
 
     def live_output(self, id: str, attempt: int, stream: m.Stream, start: int) -> Iterator[bytes]:
         from jobledger.store import live_output

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
+from jobledger.domain import retention
 from jobledger.domain.errors import Refused
 from jobledger.domain.event import Fact
 from jobledger.domain.job import decisions, dependencies
-from jobledger.domain.job.events import Failed, Submitted
+from jobledger.domain.job.events import Failed, SandboxesRemoved, Submitted
 from jobledger.domain.job.ids import STREAM_PREFIX, WHOLE, split_id
 from jobledger.domain.job.spec import Dependency, Spec
 from jobledger.domain.job.state import FINAL, Job
 from jobledger.domain.ledger import inherited
 from jobledger.engine.changes import Changes
-from jobledger.projections import listing
+from jobledger.projections import listing, removals
 from jobledger.store import environments, log
 from jobledger.store.database import Database
 
@@ -70,6 +71,13 @@ def reenter(
         raise Refused(
             f"job {job.id} is a pipeline's step: use `jobledger pipeline retry {pipeline}`"
         )
+    if job.sandboxes:
+        gone = removals.last(changes.database, f"{STREAM_PREFIX}{job.number}", SandboxesRemoved)
+        retention.require_sandboxes(gone, f"job {job.id}", "submit it again")
+    if job.sandboxes and job.trial:
+        from jobledger.engine.experiments import trials
+
+        trials.require_sandboxes(changes, int(job.trial.partition(".")[0]))
     blocked = dependencies.block(others(changes, job, spec), changes.now)
     if blocked and isinstance(failure := blocked[0].data, Failed):
         raise Refused(f"job {job.id} would fail at once, as {failure.message}")

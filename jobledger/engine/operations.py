@@ -15,6 +15,7 @@ _PARTS = {
     "past": ("past.port", "PastPort"),
     "pipelines": ("pipelines.port", "PipelinesPort"),
     "proof": ("proof.port", "ProofPort"),
+    "retention": ("retention.port", "RetentionPort"),
 }
 #: The modules that have the types which a protocol names without loading them.
 _TYPES_IN = {"past.what_if": "past.what_if"}

@@ -18,6 +18,7 @@ from jobledger.projections import (
     consumption,
     dependencies,
     dispatches,
+    file_uses,
     jobs,
 )
 from jobledger.projections.documents import Table
@@ -81,6 +82,7 @@ def rebuild(database: Database) -> Replay:
 
     Each chunk is mended in a transaction of its own, so stopping at any point harms nothing.
     """
+    file_uses.rewind(database)
     totals, head = consumption.stored(database)
     fold = Fold(_streams(database, head), PRESENT)
     run = partial(decide, database, command_id("rebuild"))

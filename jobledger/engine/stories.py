@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from jobledger.domain.errors import NotFound, NotYet, Refused
 from jobledger.domain.event import PRESENT, Cut, Recorded
 from jobledger.domain.job import observed
-from jobledger.domain.job.events import Retracted, Submitted
+from jobledger.domain.job.attempts import Attempt, remove_output
+from jobledger.domain.job.events import OutputRemoved, Retracted, Submitted
 from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.ids import STREAM_PREFIX, WHOLE, split_id
 from jobledger.domain.job.state import Job, State
 from jobledger.domain.ledger import CONTEXT_PREFIX, Context
 from jobledger.domain.quantities import format_time
 from jobledger.engine.messages import Detail, Step
-from jobledger.projections import dispatches, jobs, listing
+from jobledger.projections import dispatches, jobs, listing, removals
 from jobledger.store import log
 from jobledger.store.database import Database
 
@@ -57,9 +58,17 @@ def resolve(database: Database, site: str, native_id: str) -> str:
     return found[0].id
 
 
+def attempts_in(database: Database, story: list[Step], cut: Cut) -> list[Attempt]:
+    """Output that has been removed since is as absent from the past as from the present."""
+    found, last = jobs.attempts_of([step.event for step in story]), story[-1].event
+    if cut != PRESENT and (removal := removals.last(database, last.stream, OutputRemoved)):
+        remove_output(found if removal.occurred_at > last.fact.occurred_at else (), removal)
+    return found
+
+
 def detail(database: Database, id: str, cut: Cut) -> Detail:
     story = steps(database, id, cut)
-    job, attempts = story[-1].job, jobs.attempts_of([step.event for step in story])
+    job, attempts = story[-1].job, attempts_in(database, story, cut)
     if observed.require_standing(job).source:
         return Detail(job, None, None, attempts)
     whole = story if job.element == WHOLE else steps(database, str(job.number), PRESENT)

@@ -15,8 +15,9 @@ def put(ledger, workdir):
 
 @pytest.fixture
 def days_pass(sql):
-    query = "UPDATE jobledger.sandboxes SET stored_at = stored_at - %s"
-    return lambda days: sql(query, [int(days * 86_400_000_000)])
+    query = """WITH stamps AS (UPDATE jobledger.blobs SET wanted_at = wanted_at - %(span)s)
+               UPDATE jobledger.sandboxes SET stored_at = stored_at - %(span)s"""
+    return lambda days: sql(query, {"span": int(days * 86_400_000_000)})
 
 
 def test_a_sandbox_that_was_never_assigned_is_purged_after_15_days(ledger, put, days_pass):

@@ -8,6 +8,7 @@ from msgspec import json
 
 from jobledger.adapters.client import context, submitting, waiting
 from jobledger.adapters.client.asking import Asking
+from jobledger.adapters.client.cleaning import Cleaning
 from jobledger.adapters.client.connection import Id
 from jobledger.adapters.client.experimenting import Experimenting
 from jobledger.adapters.client.feeding import Feeding
@@ -41,6 +42,7 @@ _STDERR_TAIL = 8192
 
 class Client(
     Asking,
+    Cleaning,
     Granting,
     Experimenting,
     Feeding,
@@ -204,9 +206,11 @@ class Client(
 
     def output(self, id: Id, name: str, *, attempt: int | None = None) -> bytes:
         """The content of one of the job's declared output files."""
-        for file in self.attempt(id, attempt).outcome.files:
+        chosen = self.attempt(id, attempt)
+        for file in chosen.outcome.files:
             if (file.role, file.name) == ("output", name) and file.digest:
                 return b"".join(self.port.read_file(file.digest, 0, self.resolve(id)))
+        chosen.require_output(self.resolve(id))
         raise NotFound(f"job {id} left no output {name!r}")
 
     def result(self, id: Id) -> Any:
@@ -218,6 +222,8 @@ class Client(
         for file in attempt.outcome.files:
             if file.role == "result" and file.digest:
                 return json.decode(b"".join(self.port.read_file(file.digest, 0, self.resolve(id))))
+            if file.role == "result":
+                attempt.require_output(self.resolve(id))
         return json.decode(attempt.outcome.result)
 
     def _last_words(self, id: Id, attempt: Attempt) -> str:
@@ -248,6 +254,6 @@ class Client(
     def policy(self) -> "Policy":
         return self.port.policy()
 
-    def set_policy(self, **settings: Any) -> "Policy":
+    def set_policy(self, *, reason: str | None = None, **settings: Any) -> "Policy":
         """Sizes are bytes, and durations are seconds."""
-        return self.port.set_policy(settings)
+        return self.port.set_policy(settings, reason)

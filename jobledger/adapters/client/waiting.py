@@ -64,6 +64,9 @@ class Waiter:
             for current in detail.attempts[number - 1 :]:
                 if current.number != number:
                     number, offsets = current.number, {}
+                goes_on = detail.job.state not in FINAL or current is not detail.attempts[-1]
+                if current.removed and goes_on and current.number != until:
+                    continue
                 for stream in ("stdout", "stderr"):
                     for data in read(self._port, id, current, stream, offsets.get(stream, 0)):
                         offsets[stream] = offsets.get(stream, 0) + len(data)
@@ -118,6 +121,7 @@ def latest(attempts: Sequence[Attempt]) -> int | None:
 
 
 def read(port: Port, id: str, attempt: Attempt, stream: Stream, start: int = 0) -> Iterator[bytes]:
+    attempt.require_output(id)
     for file in attempt.outcome.files:
         if file.role == stream and file.digest:
             return port.read_file(file.digest, start, id)

@@ -7,6 +7,7 @@ from msgspec import structs
 
 from jobledger.adapters.commands import data, terminal, wording
 from jobledger.adapters.commands.command import Group, open_ledger
+from jobledger.domain import retention
 from jobledger.domain.errors import BadInput
 from jobledger.domain.policy.state import DURATIONS, SHARES, SIZES, Policy
 from jobledger.domain.quantities import format_duration, format_size, parse_duration, parse_size
@@ -25,13 +26,15 @@ def show(as_json: bool) -> None:
 
 @policy.command("set")
 @click.argument("settings", nargs=-1, required=True, metavar="NAME=VALUE...")
-def set_policy(settings: tuple[str, ...], as_json: bool) -> None:
+@click.option("--reason", help="Recorded with the change.")
+def set_policy(settings: tuple[str, ...], reason: str | None, as_json: bool) -> None:
     """Change settings. An empty value clears one.
 
     \b
     jobledger policy set max_lfns=200 retries=1 backoff=10s
     jobledger policy set checks_off=input-count,output-data
     jobledger policy set group_shares.physics=3 owner_shares.alice=2 half_life=7d
+    jobledger policy set keep_output=90d --reason 'the disk is filling'
     jobledger policy set 'dn_map.alice=/O=Example/CN=Alice'
     """
     ledger = open_ledger()
@@ -39,13 +42,8 @@ def set_policy(settings: tuple[str, ...], as_json: bool) -> None:
     dn_map = standing.dn_map
     wanted: dict[str, Any] = {}
     for setting in settings:
-        name, equals, text = setting.partition("=")
-        if not equals:
-            raise BadInput(
-                f"write {setting!r} as NAME=VALUE; `jobledger policy show` lists the names"
-            )
+        name, text = split(setting)
         name, _, owner = name.partition(".")
-        name = name.replace("-", "_")
         if name == "dn_map" and owner:
             others = {dn: known for dn, known in dn_map.items() if known != owner}
             wanted[name] = dn_map = dn_map | {text: owner} if text else others
@@ -55,11 +53,29 @@ def set_policy(settings: tuple[str, ...], as_json: bool) -> None:
             shares |= {owner: _number(name, float, text)} if text else {}
         else:
             wanted[name] = _value(name, text)
-    _show(ledger.set_policy(**wanted), as_json)
+    _show(changed := ledger.port.set_policy(wanted, reason), as_json)
+    if any(getattr(changed, n) not in (None, getattr(standing, n)) for n in retention.SETTINGS):
+        terminal.warn(
+            "Workers begin to remove files in an hour. To see which: jobledger clean --dry-run"
+        )
+
+
+def split(setting: str) -> tuple[str, str]:
+    name, equals, text = setting.partition("=")
+    if not equals:
+        raise BadInput(f"write {setting!r} as NAME=VALUE; `jobledger policy show` lists the names")
+    name, dot, owner = name.partition(".")
+    return name.replace("-", "_") + dot + owner, text
+
+
+def how_long(text: str) -> float | None:
+    return None if text.strip().lower() in ("", "forever") else parse_duration(text)
 
 
 def _value(name: str, text: str) -> Any:
     default = getattr(Policy(), name, None)
+    if name in retention.SETTINGS:
+        return how_long(text)
     if name in DURATIONS or name in SIZES:
         return parse_size(text) if name in SIZES else parse_duration(text)
     if isinstance(default, tuple):
@@ -87,6 +103,8 @@ def _show(policy: Policy, as_json: bool) -> None:
     values = structs.asdict(policy)
     values |= {name: format_duration(values[name]) for name in DURATIONS}
     values |= {name: format_size(values[name]) for name in SIZES}
+    for name in retention.SETTINGS:
+        values[name] = "forever" if values[name] is None else format_duration(values[name])
     values["checks_off"] = list(policy.checks_off)
     values["dn_map"] = [f"{owner}={dn}" for dn, owner in policy.dn_map.items()]
     for name in SHARES:

@@ -103,7 +103,10 @@ def outputs(
     ledger = open_ledger()
     job = ledger.resolve(job)
     roles = ("input",) if inputs else ("output", "result", "data")
-    files = [file for file in ledger.attempt(job, attempt).outcome.files if file.role in roles]
+    chosen = ledger.attempt(job, attempt)
+    if names or to is not None:
+        chosen.require_output(job)
+    files = [file for file in chosen.outcome.files if file.role in roles]
     kept = {file.name: file.digest for file in files if file.digest}
     stored = {file.name: file.url for file in files if file.url}
     for name in set(names) - kept.keys():

@@ -115,6 +115,9 @@ def event_detail(event: EventInfo) -> str:
         return experiment_wording.EVENTS[event.type](data)
     if event.type in ("policy.limit-set", "policy.limit-unset"):
         return _limits(data, is_set=event.type == "policy.limit-set")
+    if term := data.get("term"):
+        keep = format_duration(term["keep"])
+        return f"under the policy that {term['set_by']} set ({term['setting']}={keep})"
     if event.type == "job.excused":
         return f"the fault lay with {data['places'][-1]}, so the failure costs no retry"
     if event.type == "step.decided":

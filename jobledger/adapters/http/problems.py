@@ -23,6 +23,7 @@ _KINDS: dict[type[JobledgerError], tuple[str, int, str]] = {
     errors.Unauthenticated: ("unauthenticated", 401, "No valid token"),
     errors.Forbidden: ("forbidden", 403, "Not for this token"),
     errors.NotYet: ("not-yet", 404, "It did not exist yet"),
+    errors.Removed: ("removed", 410, "Removed under the retention policy"),
     errors.NotFound: ("not-found", 404, "Not found"),
     TooLarge: ("too-large", 413, "Too large"),
     TooMany: ("too-many", 429, "Too many requests"),

@@ -38,6 +38,7 @@ class Step:
         self._maps = self._work.placement.maps
         self._directory = os.path.join(order.context.directory, order.spec.chdir or "")
         self._bench: str | None = None
+        self._scratch: Scratch | None = None
         #: An adopted attempt's were seen only by another worker.
         self._inputs = {"": contents.UNSEEN}
         self.is_wanted = True
@@ -63,8 +64,8 @@ class Step:
         return answer(port, end, Done(properties, self._inputs, outputs, None, large), files)
 
     def remove(self) -> None:
-        if self._bench:
-            Scratch(self._bench).remove()
+        if self._scratch:
+            self._scratch.remove()
 
     def _digest(self, name: str) -> str:
         if name.startswith("s3://") and self._work.type != "Job":
@@ -152,7 +153,10 @@ class Step:
             if "ssh" in site.options or not os.path.isdir(under):
                 raise BadInput("it needs a worker without ssh, and the site's shared --scratch")
         self._bench = f"{under}/step-{self.order.job}-{os.urandom(8).hex()}"
-        os.mkdir(self._bench, 0o700)
+        # By the link, a later worker finds it if this one is killed.
+        link = f"{self._workplace.directory}/job-{os.path.basename(self._bench)}"
+        self._scratch = Scratch(self._bench, link)
+        self._scratch.make()
         return self._bench
 
     def _here(self, path: str) -> str:

@@ -1,4 +1,7 @@
-"""Keeping the log's followers and hashes near its head, so that a later question need not wait."""
+"""Keeping the log's followers and hashes near its head, so that a later question need not wait.
+
+The same thread applies the retention policy.
+"""
 
 import logging
 import threading
@@ -26,6 +29,7 @@ def following(port: Port, progress: Callable[[], int]) -> Iterator[None]:
                 before, pause = progress(), _EVERY
                 try:
                     is_behind = port.proof.catch_up() | (not port.past.catch_up().is_done)
+                    is_behind |= port.retention.keep_up()
                 except Unreachable:
                     continue
                 except JobledgerError as error:

@@ -2,6 +2,7 @@
 
 from jobledger.domain.event import Event
 from jobledger.domain.experiment.plan import Plan
+from jobledger.domain.retention import Term
 
 EXPERIMENT_PREFIX = "experiment-"
 
@@ -41,3 +42,10 @@ class ExperimentResumed(Event, frozen=True):
 class ExperimentFinished(Event, frozen=True):
     TYPE = "experiment.finished"
     reason: str
+
+
+class ExperimentSandboxesRemoved(Event, frozen=True):
+    """It can no longer be resumed."""
+
+    TYPE = "experiment.sandboxes-removed"
+    term: Term

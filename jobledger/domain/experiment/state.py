@@ -72,6 +72,8 @@ def evolve(experiment: Experiment, fact: Fact) -> Experiment:
             return replace(experiment, state="finished", reason=reason, **moved)
         case events.ExperimentResumed():
             return replace(experiment, state="running", reason=None, **moved)
+        case events.ExperimentSandboxesRemoved():
+            return experiment
     raise TypeError(f"{event.TYPE} cannot follow an experiment's first event")
 
 

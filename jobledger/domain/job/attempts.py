@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from jobledger.domain import retention
+from jobledger.domain.errors import Removed
 from jobledger.domain.event import Fact
 from jobledger.domain.job import events
 from jobledger.domain.job.events import NO_OUTCOME, Cause, Outcome
@@ -31,6 +34,12 @@ class Attempt(Struct):
     last_seen_at: int | None = None
     #: Its id at the scheduler that it was sent to.
     native_id: str | None = None
+    #: When and on whose word the retention policy removed its output.
+    removed: str | None = None
+
+    def require_output(self, job: str) -> None:
+        if self.removed:
+            raise Removed(f"the output of job {job} was {self.removed}")
 
 
 def attempts(facts: Iterable[Fact]) -> list[Attempt]:
@@ -40,6 +49,8 @@ def attempts(facts: Iterable[Fact]) -> list[Attempt]:
         event, at = fact.data, fact.occurred_at
         if isinstance(event, events.Matched) and fact.attempt:
             found[fact.attempt] = Attempt(fact.attempt, event.site, event.worker, at)
+        elif isinstance(event, events.OutputRemoved):
+            remove_output(found.values(), fact)
         elif attempt := found.get(fact.attempt):
             match event:
                 case events.Dispatched():
@@ -61,5 +72,17 @@ def attempts(facts: Iterable[Fact]) -> list[Attempt]:
                     attempt.outcome = getattr(event, "outcome", NO_OUTCOME)
                 case events.ReportRefused() if attempt.outcome == NO_OUTCOME:
                     # A cancelled or lost attempt's output arrives after its end.
-                    attempt.outcome = event.outcome
+                    attempt.outcome, attempt.removed = event.outcome, None
     return list(found.values())
+
+
+def remove_output(of: Iterable[Attempt], removal: Fact) -> None:
+    """Their files lose their digests, and have a note in their place."""
+    said = retention.wording(removal)
+    for attempt in of:
+        if attempt.removed is None:
+            files = tuple(
+                replace(file, digest=None, note=said) if file.digest else file
+                for file in attempt.outcome.files
+            )
+            attempt.outcome, attempt.removed = replace(attempt.outcome, files=files), said

@@ -7,6 +7,7 @@ from msgspec import Raw, Struct
 
 from jobledger.domain.event import Event
 from jobledger.domain.job.spec import NO_KWARGS, Dependency, Spec
+from jobledger.domain.retention import Term
 
 NO_RESULT = Raw(b"null")
 
@@ -297,6 +298,20 @@ class ReportRefused(Event, frozen=True):
     #: What a refused end said, so that the attempt's output and usage are not lost.
     cause: Cause | None = None
     outcome: Outcome = NO_OUTCOME
+
+
+class OutputRemoved(Event, frozen=True):
+    """The ledger no longer has what its attempts so far printed or left."""
+
+    TYPE = "job.output-removed"
+    term: Term
+
+
+class SandboxesRemoved(Event, frozen=True):
+    """An array's is on its parent."""
+
+    TYPE = "job.sandboxes-removed"
+    term: Term
 
 
 class ArrayFilled(Event, frozen=True):

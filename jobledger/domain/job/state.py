@@ -240,6 +240,8 @@ def _changes(job: Job, fact: Fact) -> dict[str, Any]:
             }
         case events.ReportRefused(report=report):
             return {"refused": (*(job.refused or ()), f"{fact.attempt}:{report}")}
+        case events.OutputRemoved() | events.SandboxesRemoved():
+            return {}
         case events.ArrayFilled():
             return {"state": WAITING}
         case events.ArrayEnded(failed=failed, cancelled=cancelled):

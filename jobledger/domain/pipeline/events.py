@@ -8,6 +8,7 @@ from jobledger.domain.event import Event
 from jobledger.domain.job.spec import NO_KWARGS, Origin
 from jobledger.domain.job.work import Placement
 from jobledger.domain.pipeline.definition import Step, Value
+from jobledger.domain.retention import Term
 
 PIPELINE_PREFIX, STEP_PREFIX, MODEL_PREFIX = "pipeline-", "step-", "model-"
 Approval = Literal["Approved", "Rejected", "PendingManualApproval"]
@@ -43,6 +44,13 @@ class PipelineRetried(Event, frozen=True):
     #: The step that was run again although it had succeeded, with all that follow from it.
     start: str | None = None
     reason: str | None = None
+
+
+class PipelineSandboxesRemoved(Event, frozen=True):
+    """It can no longer be retried."""
+
+    TYPE = "pipeline.sandboxes-removed"
+    term: Term
 
 
 class StepPlanned(Event, frozen=True):

@@ -44,6 +44,8 @@ def evolve_run(run: Run, fact: Fact) -> Run:
             return replace(run, state="running", ended_at=None, reason=None, is_whole=True)
         case events.PipelineEnded(state=state, reason=reason):
             return replace(run, state=state, ended_at=fact.occurred_at, reason=reason)
+        case events.PipelineSandboxesRemoved():
+            return run
     raise TypeError(f"{fact.data.TYPE} cannot follow a pipeline's first event")
 
 

@@ -22,6 +22,7 @@ def change(
     checks: Collection[str],
     sites: Collection[str],
     now: int,
+    reason: str | None = None,
 ) -> list[Fact]:
     before = to_builtins(policy)
     for name in settings.keys() - before.keys():
@@ -37,4 +38,4 @@ def change(
     if wanted.default_site is not None and wanted.default_site not in sites:
         raise BadInput(f"there is no site {wanted.default_site!r}: see `jobledger site list`")
     changed = {name: value for name, value in to_builtins(wanted).items() if value != before[name]}
-    return [Fact(now, PolicyChanged(changed))] if changed else []
+    return [Fact(now, PolicyChanged(changed, reason))] if changed else []

@@ -14,6 +14,7 @@ class PolicyChanged(Event, frozen=True):
 
     TYPE = "policy.changed"
     settings: dict[str, Any]
+    reason: str | None = None
 
 
 class Rule(Struct, frozen=True, omit_defaults=True):

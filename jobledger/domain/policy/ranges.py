@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import inspect
 
+from jobledger.domain import retention
 from jobledger.domain.errors import BadInput
 from jobledger.domain.policy.state import DURATIONS, SIZES, Policy
 from jobledger.domain.quantities import format_size
@@ -16,6 +17,8 @@ def check(name: str, value: Any) -> None:
     policy = inspect.type_info(Policy)
     assert isinstance(policy, inspect.StructType)
     kind = next(field.type for field in policy.fields if field.name == name)
+    if isinstance(kind, inspect.UnionType) and value is not None:
+        kind = kind.types[0]
     if isinstance(kind, inspect.DictType) and isinstance(value, dict):
         for key, each in value.items():
             _check(f"{name}.{key}", kind.value_type, each)
@@ -42,7 +45,7 @@ def _check(name: str, kind: inspect.Type, value: Any) -> None:
 def _amount(name: str, number: float) -> str:
     if name in SIZES:
         return format_size(int(number))
-    if name in DURATIONS:
+    if name in DURATIONS or name in retention.SETTINGS:
         for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
             if number >= length:
                 return f"{int(number // length)}{unit}"

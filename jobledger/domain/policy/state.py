@@ -70,6 +70,13 @@ class Policy(Struct, frozen=True):
     quick_failure: Seconds = 10.0
     probe_after: Seconds = 120.0
 
+    #: How long after its end a job keeps its output. None is for ever.
+    keep_output: Seconds | None = None
+    #: The same for the sandboxes of a job that succeeded,
+    keep_sandboxes: Seconds | None = None
+    #: and for those of a job, experiment or pipeline that could be run again.
+    keep_rerun_sandboxes: Seconds | None = None
+
 
 class InForce(Struct, frozen=True):
     """A rule of a limit, and who set it."""

@@ -25,7 +25,8 @@ _OPERATIONS: dict[tuple[Role, ...], str] = {
         feeds.add_webhook feeds.remove_webhook feeds.reset_webhook feeds.retry_webhook
         feeds.rotate_webhook feeds.webhook feeds.webhooks
         imports.deliver imports.retract past.compare past.rebuild
-        proof.catch_up proof.export proof.tree_head proof.verify""",
+        proof.catch_up proof.export proof.tree_head proof.verify
+        retention.clean retention.keep_up""",
     (): "past.grant_views proof.restore",
 }
 ROLES = {name: roles for roles, names in _OPERATIONS.items() for name in names.split()}

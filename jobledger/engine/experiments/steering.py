@@ -22,6 +22,7 @@ from jobledger.engine.experiments import trials, tuners
 from jobledger.engine.experiments.driver import environment_key, job_of
 from jobledger.engine.experiments.messages import Launch, Steering
 from jobledger.engine.messages import Submission
+from jobledger.engine.retention import naming
 from jobledger.engine.submit import Submitter
 from jobledger.projections import experiments
 from jobledger.projections.experiments import EXPERIMENTS
@@ -39,6 +40,7 @@ def checked(plan: Plan) -> Plan:
 
 def start(database: Database, submitter: Submitter, launch: Launch) -> Experiment:
     plan, owner = checked(launch.plan), launch.context.user
+    naming.announce(database, [plan.trial])
     context = submitter.record_context(launch.context)
     event = ExperimentStarted(plan, owner, context, launch.files.sandbox)
     if plan.trial is not None:
@@ -64,8 +66,8 @@ def begin_in(changes: Changes, event: ExperimentStarted, environment: dict[str, 
     experiment = begin(experiments.last_number(database) + 1, fact)
     changes.record_other(experiment.stream, 0, [fact])
     changes.keep(EXPERIMENTS, experiment.stream, experiment)
-    if event.sandbox:
-        sandboxes.mark_assigned(database, {(event.owner, event.sandbox)})
+    names = event.sandbox, *naming.stored_sandboxes(event.plan.trial)
+    sandboxes.mark_assigned(database, {(event.owner, name) for name in names if name})
     _keep_environment(database, experiment, environment)
     return experiment
 
@@ -116,6 +118,7 @@ def _resume(
     again = [trial for trial in again if trial.is_interrupted or trial.state == "failed"]
     if experiment.state == "running" and not again:
         return
+    trials.require_sandboxes(changes, experiment.number)
     if spec and spec.inherit_env and asked.user != experiment.owner:
         raise Refused(
             f"experiment {experiment.number} ran with {experiment.owner}'s environment, which is "

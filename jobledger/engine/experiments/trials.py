@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 
+from jobledger.domain import retention
 from jobledger.domain.errors import NotFound
 from jobledger.domain.event import Fact
 from jobledger.domain.experiment import decisions as experiment_decisions
 from jobledger.domain.experiment import state as experiment_state
+from jobledger.domain.experiment.events import EXPERIMENT_PREFIX, ExperimentSandboxesRemoved
 from jobledger.domain.experiment.state import Experiment
 from jobledger.domain.job import decisions as job_decisions
 from jobledger.domain.job.ids import STREAM_PREFIX
@@ -17,7 +19,7 @@ from jobledger.domain.trial import state as trial_state
 from jobledger.domain.trial.events import Metrics
 from jobledger.domain.trial.state import Trial
 from jobledger.engine.changes import Changes
-from jobledger.projections import experiments
+from jobledger.projections import experiments, removals
 from jobledger.projections.experiments import EXPERIMENTS, TRIALS
 
 #: A trial's job is held with this reason, which `why` shows.
@@ -34,6 +36,12 @@ def trial(changes: Changes, id: str) -> Trial:
     for found in changes.documents(TRIALS, [id]):
         return found
     raise NotFound(f"there is no trial {id}")
+
+
+def require_sandboxes(changes: Changes, number: int) -> None:
+    stream = f"{EXPERIMENT_PREFIX}{number}"
+    gone = removals.last(changes.database, stream, ExperimentSandboxesRemoved)
+    retention.require_sandboxes(gone, f"experiment {number}", "start a new one")
 
 
 def record_experiment(changes: Changes, it: Experiment, facts: list[Fact]) -> Experiment:

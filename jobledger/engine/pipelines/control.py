@@ -8,6 +8,7 @@ from functools import cache, partial
 from msgspec import json
 from msgspec.structs import replace
 
+from jobledger.domain import retention
 from jobledger.domain.errors import NotFound, Refused
 from jobledger.domain.event import Fact
 from jobledger.domain.job import decisions as job_decisions
@@ -24,8 +25,9 @@ from jobledger.engine.experiments import steering, trials
 from jobledger.engine.messages import CHUNK, LocalFiles, Submission
 from jobledger.engine.pipelines import driver, stages
 from jobledger.engine.pipelines.messages import Kickoff, Redo
+from jobledger.engine.retention import naming
 from jobledger.engine.submit import Submitter
-from jobledger.projections import pipelines
+from jobledger.projections import pipelines, removals
 from jobledger.projections.pipelines import RUNS, STEPS
 from jobledger.store import environments, sandboxes
 from jobledger.store.database import Database
@@ -46,6 +48,7 @@ def start(database: Database, submitter: Submitter, kickoff: Kickoff) -> int:
     here = executor(kickoff.placement.site)
     graph.refuse(preflight(definition, values, kickoff.placement, here, cache(executor)))
     context = submitter.record_context(kickoff.context)
+    naming.announce(database, map(_spec_of, definition.steps))
     steps = _vetted(submitter, kickoff, context)
     plans = [
         events.StepPlanned(
@@ -76,7 +79,10 @@ def start(database: Database, submitter: Submitter, kickoff: Kickoff) -> int:
             stage = begin_stage(run.number, place, fact := Fact(changes.now, plan))
             changes.record_other(stage.stream, 0, [fact], wake=False)
             changes.keep(STEPS, stage.stream, stage)
-        sandboxes.mark_assigned(database, {(owner, plan.sandbox) for plan in chunk if plan.sandbox})
+        names = {plan.sandbox for plan in chunk}.union(
+            *(naming.stored_sandboxes(_spec_of(plan.step)) for plan in chunk)
+        )
+        sandboxes.mark_assigned(database, {(owner, name) for name in names if name})
         if first + CHUNK >= len(plans):
             _keep_environment(database, run, steps, kickoff.environment)
             stages.record_run(changes, run, events.PipelineStarted())
@@ -179,6 +185,8 @@ def retry(database: Database, redo: Redo) -> None:
     resets = decisions.resets(found, plans, start)
 
     def use_case(first: int, changes: Changes) -> None:
+        gone = removals.last(database, run.stream, events.PipelineSandboxesRemoved)
+        retention.require_sandboxes(gone, f"pipeline {number}", "start it again")
         chunk = dict(resets[first : first + CHUNK])
         current = changes.documents(STEPS, [found[place].id for place in chunk])
         now = stages.run(changes, number)

@@ -21,6 +21,11 @@ UNFOLDABLE = (AssertionError, AttributeError, LookupError, TypeError, ValueError
 _DIGEST = re.compile("(SB:)?[0-9a-f]{64}")
 _WITH_OUTCOME = {kind.TYPE for kind in vars(events).values() if hasattr(kind, "outcome")}
 _NAMING_FILES = _WITH_OUTCOME | {events.Submitted.TYPE, events.SandboxAssigned.TYPE}
+#: After one of these, the files that the stream's earlier events of those types name may be gone.
+_REMOVING = {
+    events.OutputRemoved.TYPE: _WITH_OUTCOME,
+    events.SandboxesRemoved.TYPE: {events.SandboxAssigned.TYPE},
+}
 
 
 class Streams:
@@ -56,6 +61,7 @@ class Streams:
         decode = codec.decode
         for name, rows in groupby(verbatim.by_stream(self._database), itemgetter(1)):
             self._current, stream, before = [], [], 0
+            naming: list[Recorded] = []
             for version, row in enumerate(rows, 1):
                 position = row[0]
                 if row[2] != version:
@@ -72,11 +78,15 @@ class Streams:
                     self._note(f"the event cannot be read: {error}", position)
                     break
                 if row[3] in _NAMING_FILES:
-                    for digest in _digests(event.fact.data):
-                        self._named.setdefault(digest, position)
+                    naming.append(event)
+                elif ended := _REMOVING.get(row[3]):
+                    naming = [each for each in naming if each.type not in ended]
                 stream.append(event)
                 before = position
             else:
+                for event in naming:
+                    for digest in _digests(event.fact.data):
+                        self._named.setdefault(digest, event.position)
                 self._current = stream
                 yield stream
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from itertools import chain
 
+from jobledger.domain import retention
 from jobledger.domain.event import PRESENT, Cut
 from jobledger.domain.job import events
-from jobledger.domain.job.attempts import Attempt, attempts
+from jobledger.domain.job.attempts import Attempt
 from jobledger.domain.job.filter import JobFilter
+from jobledger.domain.job.ids import STREAM_PREFIX
 from jobledger.domain.job.state import CANCELLED, FAILED, HELD, STALLED, WAITING, Job, State
 from jobledger.domain.quantities import SECOND, format_duration, format_time
 from jobledger.domain.worker import WorkerJoined
@@ -15,7 +17,7 @@ from jobledger.engine.messages import Explanation, Reason, Step
 from jobledger.engine.past import cuts
 from jobledger.engine.why import moment, observed
 from jobledger.engine.why.obstacles import Obstacles
-from jobledger.projections import dependencies, listing
+from jobledger.projections import dependencies, listing, removals
 from jobledger.store import blobs
 from jobledger.store.database import Database
 
@@ -24,7 +26,19 @@ _TAIL_BYTES, _TAIL_LINES, _MOST_DEPENDENCIES = 2000, 10, 20
 
 def why(database: Database, id: str, cut: Cut) -> Explanation:
     story = stories.steps(database, id, cut)
-    return Explanation(id, story[-1].job.state, list(_reasons(database, story, cut)))
+    reasons = [*_reasons(database, story, cut), *_removals(database, story, cut)]
+    return Explanation(id, story[-1].job.state, reasons)
+
+
+def _removals(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason]:
+    job = story[-1].job
+    tried = stories.attempts_in(database, story, cut) if job.attempt and not job.source else ()
+    if tried and tried[-1].removed:
+        yield Reason("output-removed", f"its output was {tried[-1].removed}")
+    whole = f"{STREAM_PREFIX}{job.number}"
+    gone = removals.last(database, whole, events.SandboxesRemoved) if job.sandboxes else None
+    if gone and cut == PRESENT:
+        yield Reason("sandboxes-removed", f"its input files were {retention.wording(gone)}")
 
 
 def _reasons(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason]:
@@ -84,7 +98,7 @@ def _failure(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason
     if failed.dependency:
         yield Reason("root-failure", _root(database, story, cut))
         return
-    tried = [a for a in attempts(step.event.fact for step in story) if a.state == "failed"]
+    tried = [a for a in stories.attempts_in(database, story, cut) if a.state == "failed"]
     if len(tried) > 1:
         causes = ", ".join(f"{attempt.number} ({attempt.cause})" for attempt in tried)
         yield Reason("attempts", f"these attempts failed: {causes}")

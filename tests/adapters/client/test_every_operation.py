@@ -14,7 +14,7 @@ from jobledger import BadInput, JobSpec, Ledger, Refused
 from jobledger.adapters.http import wire
 from jobledger.adapters.http.link import Link
 from jobledger.adapters.http.remote import RemotePort
-from jobledger.domain.errors import Forbidden
+from jobledger.domain.errors import Forbidden, Removed
 from jobledger.domain.pipeline.definition import Definition, Step
 from jobledger.engine import operations
 from jobledger.engine.access.roles import ROLES
@@ -194,6 +194,18 @@ def test_settings_sites_and_tokens_are_changed(ledger, crossing):
     made = ledger.create_token("nodes", "worker", site="annex")
     assert [each.id for each in ledger.revoke_token("nodes", reason="lost")] == [made.id]
     assert (ledger.tokens()[-1].state, ledger.tokens()[-1].reason) == ("revoked", "lost")
+
+
+@crosses("retention.clean retention.keep_up")
+def test_old_output_is_cleaned_away(ledger, crossing):
+    ledger.submit(JobSpec(command="echo hello"))
+    ledger.work(until_idle=True)
+    ledger.set_policy(keep_output=0, reason="no room")
+    assert not ledger.port.retention.keep_up()
+    cleaned = ledger.clean()
+    assert (cleaned.job_output.first, cleaned.terms[0].reason) == (["1"], "no room")
+    with pytest.raises(Removed, match="under the policy"):
+        ledger.logs(1)
 
 
 @crosses("""

@@ -125,7 +125,8 @@ def _output(visit: Visit, id: str, detail: Detail) -> dict[str, Any]:
     streams: tuple[Stream, ...] = ("stdout", "stderr")
     # What a running job had printed by a past moment is not recorded.
     is_known = attempt is not None and not (visit.is_past and attempt.ended_at is None)
-    can_read = is_known and not (detail.is_veiled or detail.job.source)
+    removed = attempt and attempt.removed
+    can_read = is_known and not (detail.is_veiled or detail.job.source or removed)
     texts = (
         {name: _tail(visit, id, attempt, name) for name in streams} if attempt and can_read else {}
     )
@@ -135,6 +136,7 @@ def _output(visit: Visit, id: str, detail: Detail) -> dict[str, Any]:
         "texts": {name: text for name, text in texts.items() if text},
         "is_veiled": detail.is_veiled,
         "is_known": is_known,
+        "removed": removed,
         "is_live": not visit.is_past and detail.job.ended_at is None and not detail.job.source,
         "state": detail.job.state,
     }

@@ -25,7 +25,7 @@ _WATCH_SECONDS = 25
 _LINES = "application/x-ndjson"
 _SLOW = (
     *("replay", "rebuild", "past.compare", "past.rebuild", "past.usage", "past.what_if"),
-    *("proof.tree_head", "proof.verify", "imports.retract"),
+    *("proof.tree_head", "proof.verify", "imports.retract", "retention.clean"),
 )
 
 Count = Annotated[int, Query(ge=0, lt=1 << 53)]

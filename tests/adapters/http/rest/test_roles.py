@@ -52,6 +52,7 @@ RESOURCES = [
     ("o", "PATCH /v1/limits", {"set": ["max_run=[u:ann=4]"]}),
     ("vso", "GET /v1/policy"),
     ("o", "PATCH /v1/policy", {"retries": 1}),
+    ("o", "POST /v1/clean", {"dry_run": True, "keep_output": 0}),
     ("so", "POST /v1/experiments", EXPERIMENT),
     ("so", "POST /v1/experiments/{id=1}/ask"),
     ("so", "POST /v1/experiments/{id=1}/trials/{number=TURN}/tell", {"final": 1}),
@@ -99,7 +100,8 @@ OPERATIONS = {
         access.grant access.revoke access.tokens add_sites change_limits rebuild set_policy
         set_site imports.deliver imports.retract past.compare past.rebuild proof.catch_up
         proof.tree_head proof.verify feeds.add_webhook feeds.remove_webhook feeds.reset_webhook
-        feeds.retry_webhook feeds.rotate_webhook feeds.webhook feeds.webhooks""",
+        feeds.retry_webhook feeds.rotate_webhook feeds.webhook feeds.webhooks
+        retention.clean retention.keep_up""",
 }
 PORT = [
     (roles, f"POST /v1/port/{name}", {"nonsense": 1})

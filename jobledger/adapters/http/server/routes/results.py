@@ -69,6 +69,7 @@ async def read_output(request: Request, who: Caller, id: str, name: str, query: 
                 return ledger.port.read_file(file.digest, query.start, job)
             if file.name == name and file.url:
                 raise NotFound(f"{name} is not in the ledger but in storage, at {file.url}")
+        ledger.attempt(job, query.attempt).require_output(job)
         raise NotFound(f"job {job} left no output {name!r}")
 
     return await station(request).transfers.file(who, read)

@@ -1,4 +1,4 @@
-"""The policy and the limits."""
+"""The policy, the limits, and cleaning."""
 
 from typing import Any
 
@@ -8,13 +8,19 @@ from jobledger.adapters.client.client import Client
 from jobledger.adapters.client.limiting import LimitInfo
 from jobledger.adapters.http.server.routes.queries import Past, keywords
 from jobledger.adapters.http.server.routes.routing import Items, Routes, Strict
+from jobledger.domain import retention
 from jobledger.domain.policy.state import Policy
 from jobledger.engine.messages import LimitChange
+from jobledger.engine.retention.port import Cleaned
 
 route = Routes("rules")
 
 _SETTINGS: list[Any] = [(f.name, f.type | UnsetType, UNSET) for f in structs.fields(Policy)]
-PolicyUpdate: Any = defstruct("PolicyUpdate", _SETTINGS, bases=(Strict,))
+PolicyUpdate: Any = defstruct(
+    "PolicyUpdate", [*_SETTINGS, ("reason", str | None, None)], bases=(Strict,)
+)
+_SUPPOSED = [each for each in _SETTINGS if each[0] in retention.SETTINGS]
+Cleaning: Any = defstruct("Cleaning", [("dry_run", bool, False), *_SUPPOSED], bases=(Strict,))
 
 
 class LimitUpdate(Strict):
@@ -36,6 +42,12 @@ def show_policy(ledger: Client) -> Policy:
 def change_policy(ledger: Client, body: PolicyUpdate) -> Policy:
     """Replace the settings that are given."""
     return ledger.set_policy(**to_builtins(body))
+
+
+@route("POST /clean", "retention.clean", lane="slow")
+def clean(ledger: Client, body: Cleaning) -> Cleaned:
+    """Remove what the retention policy no longer keeps. A dry run may suppose other settings."""
+    return ledger.clean(**to_builtins(body))
 
 
 @route("GET /limits", "limits")

@@ -1,0 +1,1 @@
+"""Removing the output and sandboxes that have had their time."""
