@@ -13,7 +13,8 @@ _TYPE = re.compile(r"ml\.(([a-z]+)\d[a-z0-9-]*)\.(medium|large|([1-9]\d{0,2})?xl
 _LOCAL = {"local": Size(1, None, 0), "local_gpu": Size(1, None, 1)}
 #: GiB for each CPU, by family or by its letter.
 _MEMORY = {"m": 4, "t": 4, "c": 2, "c4": 1.875, "c5n": 2.625, "r": 8}
-_GRAPHICS = {"g4dn": 4, "g5": 4, "g6": 4, "g6e": 8}
+_ACCELERATED = {"g4dn": 4, "g5": 4, "g6": 4, "g6e": 8, "g7": 4, "inf2": 4, "trn1": 4, "trn1n": 4}
+#: A g family has one GPU in its other sizes. Trainium and Inferentia chips are not GPUs.
 _GPUS = {"12xlarge": 4, "24xlarge": 4, "48xlarge": 8}
 #: CPUs, GiB and GPUs of those that follow no rule.
 _LISTED = {
@@ -22,6 +23,13 @@ _LISTED = {
     "c4.8xlarge": (36, 60, 0),
     "c5n.9xlarge": (36, 96, 0),
     "c5n.18xlarge": (72, 192, 0),
+    "g7.12xlarge": (48, 192, 2),
+    "g7e.2xlarge": (8, 64, 1),
+    "g7e.4xlarge": (16, 128, 1),
+    "g7e.8xlarge": (32, 256, 1),
+    "g7e.12xlarge": (48, 512, 2),
+    "g7e.24xlarge": (96, 1024, 4),
+    "g7e.48xlarge": (192, 2048, 8),
     "p2.xlarge": (4, 61, 1),
     "p2.8xlarge": (32, 488, 8),
     "p2.16xlarge": (64, 732, 16),
@@ -36,6 +44,9 @@ _LISTED = {
     "p5e.48xlarge": (192, 2048, 8),
     "p5en.48xlarge": (192, 2048, 8),
     "p6-b200.48xlarge": (192, 2048, 8),
+    "p6-b300.48xlarge": (192, 4096, 8),
+    "p6e-gb200.36xlarge": (144, 960, 4),
+    "trn2.48xlarge": (192, 2048, 0),
 }
 
 
@@ -47,8 +58,8 @@ def size(type: str) -> Size:
         if listed := _LISTED.get(f"{family}.{name}"):
             return Size(listed[0], listed[1] << 30, listed[2])
         cpus = {"medium": 1, "large": 2}.get(name) or 4 * int(times or 1)
-        if each := _GRAPHICS.get(family) or _MEMORY.get(family) or _MEMORY.get(letter):
-            gpus = _GPUS.get(name, 1) if family in _GRAPHICS else 0
+        if each := _ACCELERATED.get(family) or _MEMORY.get(family) or _MEMORY.get(letter):
+            gpus = _GPUS.get(name, 1) if letter == "g" else 0
             return Size(cpus, int(cpus * each * 2**30), gpus)
     raise BadInput(
         f"the size of the instance type {type!r} is not known: name another with "
