@@ -71,6 +71,8 @@ class Work(Struct, frozen=True, omit_defaults=True):
     candidates: tuple[Candidate, ...] = ()
     #: What SageMaker would call the job.
     name: str = ""
+    #: For a RegisterModel that may not have the approval it asks for: the one that it gets.
+    approval: str | None = None
 
 
 class Done(Struct, frozen=True, omit_defaults=True):

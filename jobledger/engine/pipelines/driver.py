@@ -10,6 +10,8 @@ from msgspec.structs import replace
 from jobledger.domain.errors import BadInput, Refused
 from jobledger.domain.event import Event, Fact
 from jobledger.domain.experiment.events import ExperimentStarted
+from jobledger.domain.job.events import OutputRemoved
+from jobledger.domain.job.ids import STREAM_PREFIX
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.state import FAILED
 from jobledger.domain.job.work import Candidate
@@ -24,7 +26,7 @@ from jobledger.engine.messages import CHUNK, LocalFiles, Submission
 from jobledger.engine.pipelines import registry, stages
 from jobledger.engine.pipelines.scope import StepScope, TimelessScope, resource_name
 from jobledger.engine.submit import Submitter
-from jobledger.projections import experiments, pipelines, settings
+from jobledger.projections import experiments, pipelines, removals, settings
 from jobledger.projections.pipelines import STEPS
 from jobledger.store import environments
 from jobledger.store.database import Database
@@ -140,6 +142,9 @@ class _Advance:
         if step.type in ("Model", "RegisterModel") and not self._is_on_sagemaker():
             return self._describe(stage, arguments, first)
         spec = self._job(stage, plan, arguments, referred)
+        if step.type == "RegisterModel" and spec.work:
+            lesser = registry.demotion(self._changes, run, arguments)
+            spec = replace(spec, work=replace(spec.work, approval=lesser))
         key = None
         if step.is_cached and spec.work:
             timeless = TimelessScope(*scope.args)
@@ -213,7 +218,12 @@ class _Advance:
         expiry = plan.step.cache_expiry
         since = 0 if expiry is None else self._now - round(expiry * SECOND)
         found = [] if stage.is_forced else pipelines.candidates(self._database, key, since)
-        return tuple(Candidate(s.id, s.result.inputs, s.result.outputs) for s in found if s.result)
+        return tuple(
+            Candidate(each.id, each.result.inputs, each.result.outputs)
+            for each in found
+            if each.result
+            and not removals.last(self._database, f"{STREAM_PREFIX}{each.job}", OutputRemoved)
+        )
 
     def _tune(
         self, stage: Stage, plan: events.StepPlanned, arguments: dict[str, Any], first: list[Event]

@@ -1,5 +1,6 @@
 """Registering models, and approving them."""
 
+import re
 from functools import reduce
 from typing import Any, get_args
 
@@ -15,28 +16,46 @@ from jobledger.projections import pipelines
 from jobledger.projections.pipelines import MODELS
 from jobledger.store.database import Database
 
+_GROUP_ARN = re.compile(r"\Aarn:.*:model-package-group/(?=.)")
+_PENDING: Approval = "PendingManualApproval"
+
 
 def group_and_approval(request: dict[str, Any]) -> tuple[str, Approval]:
     group = request.get("ModelPackageGroupName") or request.get("ModelPackageName")
-    approval = request.get("ModelApprovalStatus", "PendingManualApproval")
+    approval = request.get("ModelApprovalStatus", _PENDING)
     if not (isinstance(group, str) and group.isprintable() and len(group) <= 200):
         raise BadInput("it needs a ModelPackageGroupName, of up to 200 characters")
     if approval not in get_args(Approval):
         raise BadInput(f"{approval!r} is no approval: use {', '.join(get_args(Approval))}")
-    return group, approval
+    # SageMaker takes either for the same group, and so it has the same owner.
+    return _GROUP_ARN.sub("", group), approval
 
 
-def register(changes: Changes, run: Run, stage: Stage, request: dict[str, Any]) -> Model:
-    """A group belongs to the owner of its first version: no other's step can approve in it."""
-    database, (group, approval) = changes.database, group_and_approval(request)
+def demotion(changes: Changes, run: Run, request: dict[str, Any]) -> Approval | None:
+    """The approval that a step gets, if it may not have the one that it asks for.
+
+    A group belongs to the owner of its first version: no other's step can approve in it.
+    """
+    group, approval = group_and_approval(request)
     changes.save_rows()
-    earlier, owner = pipelines.editions(database, group), run.created.owner
+    earlier = pipelines.editions(changes.database, group) if approval == "Approved" else []
+    return _PENDING if earlier and earlier[0].owner != run.created.owner else None
+
+
+def register(
+    changes: Changes, run: Run, stage: Stage, request: dict[str, Any], sent: str | None = None
+) -> Model:
+    """`sent` is the approval that SageMaker was given for it."""
+    database, (group, approval) = changes.database, group_and_approval(request)
+    lesser, owner = demotion(changes, run, request), run.created.owner
+    earlier = pipelines.editions(database, group)
     version = earlier[-1].edition + 1 if earlier else 1
     notes = []
-    if approval == "Approved" and earlier and (keeper := earlier[0].owner) != owner:
-        approval = "PendingManualApproval"
-        why = f"its step asked for Approved, which only {keeper} or an operator may give"
-        notes.append(Fact(changes.now, ModelReviewed(approval, owner, why)))
+    if lesser:
+        why = f"its step asked for Approved, which only {earlier[0].owner} or an operator may give"
+        if sent == approval:
+            why += "; SageMaker has it as Approved, since the group had no owner when it began"
+        notes.append(Fact(changes.now, ModelReviewed(approval := lesser, owner, why)))
     said = Raw(json.encode(request))
     fact = Fact(changes.now, ModelRegistered(group, version, stage.id, owner, approval, said))
     model = begin_model(pipelines.last_number(database, MODELS.name) + 1, fact)

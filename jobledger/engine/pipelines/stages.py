@@ -35,7 +35,10 @@ def run(changes: Changes, number: int) -> Run:
 def record_run(
     changes: Changes,
     it: Run,
-    event: events.PipelineEnded | events.PipelineRetried | events.PipelineStarted,
+    event: events.PipelineEnded
+    | events.PipelineRetried
+    | events.PipelineSandboxesRemoved
+    | events.PipelineStarted,
 ) -> Run:
     fact = Fact(changes.now, event)
     changes.record_other(it.stream, it.version, [fact])
@@ -71,9 +74,9 @@ def follow(changes: Changes, ended: Iterable[Job]) -> None:
             work = entry.spec_of(firsts[job.number]).work
             event = _result(changes, step, job, changes.outcomes[job.id], work is not None)
             if work and work.type == "RegisterModel" and isinstance(event, events.StepSucceeded):
-                registry.register(
-                    changes, run(changes, stage.pipeline), stage, json.decode(work.request)
-                )
+                request = json.decode(work.request)
+                sent = work.approval or request.get("ModelApprovalStatus")
+                registry.register(changes, run(changes, stage.pipeline), stage, request, sent)
             facts = [Fact(changes.now, event)]
         else:
             facts = decisions.lose(stage, step.retries, job, changes.now)
