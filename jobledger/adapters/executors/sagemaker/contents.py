@@ -64,7 +64,7 @@ class Contents:
             found = self._s3.call("GetObject", Bucket=bucket, Key=key)
         except Rejected as rejected:
             return File("output", name, note=f"cannot read {uri}: {rejected}")
-        with sorting_failures(), closing(found["Body"]) as body:
+        with sorting_failures("GetObject"), closing(found["Body"]) as body:
             if (size := found["ContentLength"]) > MOST_BYTES:
                 return File("output", name, size, note=f"{uri} is over {format_size(MOST_BYTES)}")
             return File("output", name, size, store(BytesIO(body.read()))[0])

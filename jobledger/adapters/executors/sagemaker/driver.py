@@ -3,16 +3,17 @@
 import logging
 import shutil
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import cached_property
 
 from jobledger.adapters.executors.batch.attempt import Attempt, Phase
 from jobledger.adapters.executors.batch.mailbox import Mailbox
 from jobledger.adapters.executors.contract import AttemptId, Observations, Workplace
 from jobledger.adapters.executors.sagemaker import kinds, remote, settings
-from jobledger.adapters.executors.sagemaker.aws import Aws, Json, Outage, Rejected, SignedOut
+from jobledger.adapters.executors.sagemaker.aws import Aws, Outage, Rejected, SignedOut
 from jobledger.adapters.executors.sagemaker.pace import Pace
 from jobledger.adapters.executors.sagemaker.remote import Remote
+from jobledger.adapters.executors.sagemaker.roster import Roster
 from jobledger.adapters.histories.report import Ending
 from jobledger.domain.errors import Forbidden, Refused
 from jobledger.domain.job.reports import Return
@@ -38,7 +39,10 @@ class Driver:
         self._check()
         self._held: dict[AttemptId, Remote] = {}
         self.mailbox = Mailbox()
-        self._swept_at = self._full_until = float("-inf")
+        self._rosters = {k: Roster(self._aws.sagemaker, k, workplace.ledger) for k in kinds.JOBS}
+        self._swept_at = float("-inf")
+        #: When each quota that was full is next tried.
+        self._full_until: dict[tuple[str, ...], float] = {}
         self._leave_by: float | None = None
         poll = self._poll
         self._stopping = Pace("stop jobs on SageMaker", self._stop, poll)
@@ -52,8 +56,7 @@ class Driver:
 
     @property
     def is_blocked(self) -> bool:
-        is_full = time.monotonic() < self._full_until
-        return is_full or bool(self._sending.failures or self._looking.failures)
+        return bool(self._sending.failures or self._looking.failures)
 
     def add(self, attempts: Collection[Attempt]) -> None:
         self._held |= {each.id: Remote(self._aws, self._workplace, each) for each in attempts}
@@ -116,30 +119,44 @@ class Driver:
 
     def _send(self) -> None:
         until = time.monotonic() + self._poll
-        for each in self._among(*_UNSURE, *_UNSENT):
-            attempt = each.attempt
+        # One request that always fails must not keep back the others.
+        for each in sorted(self._among(*_UNSURE, *_UNSENT), key=lambda each: each.failed_at):
             if self.mailbox.has_calls or time.monotonic() > until:
                 # A long queue must not put off a cancel or a poll.
                 return self.mailbox.wake.set()
-            if attempt.phase in _UNSURE and each.find():
-                self.mailbox.wake.set()
-            elif attempt.stop:
-                self._tell(Observations([Return(*attempt.id, attempt.stop.message)]), each)
-            elif attempt.phase is not Phase.READY or time.monotonic() >= self._full_until:
-                job, number = attempt.id
-                if attempt.phase is Phase.NEW and (job, number - 1) not in self._held:
-                    each.stop_the_one_before()
-                # Room under a quota comes when one of its kind ends. With none, it never may.
-                if not each.send(any(it.kind is each.kind for it in self._among(Phase.SENT))):
-                    self._full_until = time.monotonic() + self._poll
-            self._tell(Observations(each.news()))
+            try:
+                self._send_one(each)
+            except Outage:
+                each.failed_at = time.monotonic()
+                raise
+
+    def _send_one(self, each: Remote) -> None:
+        attempt = each.attempt
+        if attempt.phase in _UNSURE and each.find():
+            self.mailbox.wake.set()
+        elif attempt.stop:
+            return self._tell(Observations([Return(*attempt.id, attempt.stop.message)]), each)
+        elif time.monotonic() >= self._full_until.get(each.quota, 0):
+            job, number = attempt.id
+            if attempt.phase is Phase.NEW and (job, number - 1) not in self._held:
+                each.stop_the_one_before()
+            if not each.send(any(it.kind is each.kind for it in self._among(Phase.SENT))):
+                self._full_until[each.quota] = time.monotonic() + self._poll
+        elif attempt.phase is Phase.UNKNOWN:
+            attempt.phase = Phase.READY
+        self._tell(Observations(each.news()))
 
     def _look(self) -> None:
         """A list says which jobs have changed, and only those are described."""
         now, sent = time.monotonic(), self._among(Phase.SENT)
         is_sweep = self._looking.failures or now - self._swept_at >= self._poll * _POLLS_A_SWEEP
-        wanted = [k for k in kinds.JOBS if is_sweep or any(each.kind is k for each in sent)]
-        rows = {row[kind.name]: (kind, row) for kind in wanted for row in self._running(kind)}
+        rows = {
+            name: (kind, row)
+            for kind, roster in self._rosters.items()
+            # Past a page for each job, it is cheaper to describe them.
+            if (count := sum(each.kind is kind for each in sent)) or is_sweep
+            for name, row in roster.running(None if is_sweep else count).items()
+        }
         sent.sort(key=lambda each: each.seen_at)
         # A list does not say whether a job has begun.
         waiting = [each for each in sent if each.attempt.started_at is None][:_VISITS]
@@ -152,16 +169,6 @@ class Driver:
         if is_sweep:
             self._sweep({name: kind for name, (kind, _) in rows.items()})
             self._swept_at = now
-
-    def _running(self, kind: kinds.Kind) -> Iterator[Json]:
-        try:
-            yield from self._aws.sagemaker.items(
-                f"List{kind.noun}s", f"{kind.noun}Summaries",
-                NameContains=kinds.PREFIX, StatusEquals="InProgress", MaxResults=100,
-            )  # fmt: skip
-        except Rejected as rejected:
-            # Its jobs are then described one by one.
-            logger.debug("cannot list %ss: %s", kind.noun, rejected)
 
     def _sweep(self, running: dict[str, kinds.Kind]) -> None:
         """Stop the jobs of attempts that the ledger has done with, whichever worker sent them."""

@@ -8,8 +8,6 @@ from jobledger.adapters.executors import tokens
 from jobledger.adapters.executors.contract import AttemptId
 from jobledger.engine.messages import Order
 
-#: Every name begins with this.
-PREFIX = "jl-"
 _LONGEST_NAME = 63
 
 

@@ -42,6 +42,8 @@ class Remote:
         self.row: Json | None = None
         #: When it was last described, and when its log was last read.
         self.seen_at = self.read_at = 0.0
+        #: When a request to make it last had no clear answer.
+        self.failed_at = 0.0
         #: How often its log has been read to the end since it ended.
         self.last_reads = 0
         #: An end that SageMaker has no record of.
@@ -49,11 +51,23 @@ class Remote:
         #: What it read. An adopted attempt's may have changed since.
         self._inputs: dict[str, str] | None = None
         self._hit: str | None = None
-        self._is_stopped = self._has_all_logs = False
+        self._is_stopped = self._has_all_logs = self._has_waited = False
 
     @property
     def has_log(self) -> bool:
         return bool(self.kind.cluster and self._said) and not self.log.is_denied
+
+    @cached_property
+    def quota(self) -> tuple[str, ...]:
+        """An account has one for each kind of job and type of instance, and others for spot."""
+        try:
+            part = request = self._request
+        except (BadInput, Refused):
+            return ()
+        for key in self.kind.cluster or ():
+            part = part.get(key, {}) if isinstance(part, dict) else {}
+        type = part.get("InstanceType") if isinstance(part, dict) else None
+        return self.kind.noun, str(type), str(request.get("EnableManagedSpotTraining", False))
 
     @cached_property
     def _request(self) -> Json:
@@ -68,9 +82,8 @@ class Remote:
         except (BadInput, Refused):  # It was adopted, and the site's options have changed.
             return Contents(self._aws.s3, work, self.kind, json.decode(work.request))
 
-    def send(self, may_wait: bool) -> bool:
-        """False if the account's quota has no room, and it `may_wait` for some."""
-        attempt = self.attempt
+    def send(self, has_peers: bool) -> bool:
+        """False if it waits for room under a quota. `has_peers` if others of its kind run."""
         try:
             request = self._request
             if self._inputs is None:
@@ -81,8 +94,9 @@ class Remote:
             else:
                 self._create(request)
         except Rejected as rejected:
-            if rejected.is_over_quota and may_wait:
-                attempt.phase = Phase.READY
+            may_fit = has_peers if rejected.would_fit is None else rejected.would_fit
+            if rejected.is_over_quota and may_fit:
+                self._wait_for_room(rejected)
                 return False
             self._end(Ending("failed", f"SageMaker refused it: {rejected}", Cause.SUBMISSION))
         except (BadInput, Refused) as error:
@@ -101,7 +115,8 @@ class Remote:
         attempt, self.seen_at = self.attempt, time.monotonic()
         if not (said := self._describe()):
             if attempt.has_been_missing(self.seen_at, patience):
-                message = f"SageMaker does not know {attempt.native_id}: has the region changed?"
+                guess = "was it deleted, or has the region changed?"
+                message = f"SageMaker does not know {attempt.native_id}: {guess}"
                 self._end(Ending("failed", message, Cause.LOST))
             return
         attempt.missing_since, self._said = None, said
@@ -143,7 +158,9 @@ class Remote:
 
     def conclude(self, store: Store) -> End:
         attempt = self.attempt
-        why = attempt.stop if self._is_stopped else None
+        # The answer to a stop may have been lost, and a repeat is refused.
+        is_stopped = self._is_stopped or self._said.get(self.kind.status) == "Stopped"
+        why = attempt.stop if is_stopped else None
         verdict = self._verdict or verdicts.judge(self.kind, self._said, why, self.log.code)
         is_success = verdict.kind == "succeeded"
         if self.has_log and not self._has_all_logs:
@@ -163,9 +180,16 @@ class Remote:
             verdict.kind == "cancelled",
         )  # fmt: skip
 
+    def _wait_for_room(self, rejected: Rejected) -> None:
+        # What it reads may change while it waits.
+        self.attempt.phase, self._inputs = Phase.READY, None
+        if not self._has_waited:
+            self._has_waited = True
+            logger.warning("job %s waits for room under a quota: %s", self._order.job, rejected)
+
     def _create(self, request: Json) -> None:
         attempt, sagemaker = self.attempt, self._aws.sagemaker
-        if group := request.get("ModelPackageGroupName"):
+        if (group := request.get("ModelPackageGroupName")) and not group.startswith("arn:"):
             self._have_group(group)
         attempt.phase = Phase.IN_DOUBT
         try:

@@ -48,6 +48,8 @@ def build(service: Service, order: Order, site: Site, token: str) -> Json:
         request = _of_step(spec, work, name)
     if kind is kinds.PACKAGE:
         request["ClientToken"] = kinds.client_token(token)
+        if work.approval:
+            request["ModelApprovalStatus"] = work.approval
         if "ModelPackageGroupName" in request:
             # A version has its group's name and tags, and SageMaker refuses any of its own.
             request = {k: v for k, v in request.items() if k not in (kind.name, "Tags")}
@@ -138,7 +140,11 @@ def _place(request: Json, kind: kinds.Kind, spec: Spec, placement: Placement) ->
             cluster.pop("InstanceGroups", None)
             cluster |= {"InstanceType": new, "InstanceCount": 1}
     if spec.walltime and kind is not kinds.TRANSFORM:
-        _part(request, "StoppingCondition")["MaxRuntimeInSeconds"] = ceil(spec.walltime)
+        limits = _part(request, "StoppingCondition")
+        limits["MaxRuntimeInSeconds"] = seconds = ceil(spec.walltime)
+        # A spot job's wait includes its run, and SageMaker refuses one that is shorter.
+        if isinstance(wait := limits.get("MaxWaitTimeInSeconds"), int):
+            limits["MaxWaitTimeInSeconds"] = max(wait, seconds)
 
 
 def _fitted(value: Any, shape: Any, placement: Placement) -> Any:

@@ -1,27 +1,18 @@
-import pytest
-from msgspec import Raw, json
+import threading
 
+import pytest
+from msgspec import json
+
+from jobledger import JobSpec
 from jobledger.adapters.client.supervising import working
+from jobledger.adapters.executors.sagemaker import roster
 from jobledger.adapters.executors.sagemaker.plugin import EXECUTOR
 from jobledger.domain.job.events import Cause
 from jobledger.domain.job.reports import Queueing, Start
-from jobledger.domain.job.work import Candidate, Done, Work
+from jobledger.domain.job.work import Candidate, Done
 from tests.adapters.executors import contract
 from tests.adapters.executors.probe import Probe
-from tests.adapters.executors.sagemaker.stand_in import error
-
-SOURCE = {"S3DataType": "S3Prefix", "S3Uri": "s3://cache/in"}
-TRAINING = {
-    "AlgorithmSpecification": {"TrainingImage": "old", "TrainingInputMode": "File"},
-    "InputDataConfig": [{"ChannelName": "train", "DataSource": {"S3DataSource": SOURCE}}],
-    "OutputDataConfig": {"S3OutputPath": "s3://cache/out"},
-    "ResourceConfig": {"InstanceType": "ml.m5.large", "InstanceCount": "1", "VolumeSizeInGB": 5},
-    "HyperParameters": {"depth": 3},
-}
-
-
-def train(bench, job="1", **work):
-    bench.start("", job, work=Work("Training", Raw(json.encode(TRAINING)), **work))
+from tests.adapters.executors.sagemaker.steps import TRANSFORM, train, training, work
 
 
 class TestContract(contract.ExecutorContract):
@@ -31,20 +22,8 @@ class TestContract(contract.ExecutorContract):
 class TestSageMaker(contract.OnBench):
     make_executor = EXECUTOR
 
-    def test_a_lost_answer_makes_one_job(self, bench, aws):
-        aws.lost = 1
-        bench.start("true")
-        assert bench.end().cause is None
-        assert aws.calls["CreateProcessingJob"] == 1
-
-    def test_throttling_and_an_outage_fail_nothing(self, bench, aws):
-        for call in ("CreateProcessingJob", "DescribeProcessingJob", "ListProcessingJobs"):
-            aws.faults[call] = [error("ThrottlingException"), error("InternalFailure", "", 500)]
-        bench.start("true")
-        assert bench.end().cause is None
-        assert len(aws.jobs) == 1 and not any(aws.faults.values())
-
-    def test_running_jobs_are_polled_by_paged_lists(self, bench, aws):
+    def test_running_jobs_are_polled_by_paged_lists(self, bench, aws, monkeypatch):
+        monkeypatch.setattr(roster, "_PAGE", 1)
         for job in "12":
             train(bench, job)
         bench.until(lambda: bench.heard(Start, "1") and bench.heard(Start, "2"))
@@ -53,16 +32,55 @@ class TestSageMaker(contract.OnBench):
         assert aws.calls["DescribeTrainingJob"] == describes
         assert bench.heard(Queueing)[0].native_id in aws.jobs
 
-    def test_a_job_that_the_ledger_has_done_with_is_stopped(self, bench, aws):
+    def test_a_job_that_the_ledger_has_done_with_is_stopped(self, bench, aws, stubs):
         train(bench)
         bench.until(lambda: bench.heard(Start))
         workplace = bench.executor._driver._workplace
         bench.executor.hand_over()
         bench.executor.close()
-        assert not aws.calls["StopTrainingJob"]
+        assert not stubs.stopped
         bench.executor = EXECUTOR(workplace)
-        [job] = aws.jobs.values()
-        bench.until(lambda: job["TrainingJobStatus"] == "Stopped")
+        assert bench.until(lambda: stubs.stopped) == aws.jobs
+
+    def test_a_transform_is_stopped_at_its_walltime(self, bench, aws, stubs):
+        bench.start("", work=work("Transform", TRANSFORM), walltime=0.2)
+        assert bench.end().cause is Cause.WALLTIME
+        assert stubs.stopped == aws.jobs
+
+    def test_a_spot_jobs_wait_is_no_shorter_than_its_walltime(self, bench, aws):
+        aws.on_step = aws.end
+        request = training(StoppingCondition={"MaxWaitTimeInSeconds": 60})
+        bench.start("", work=work("Training", request), walltime=90)
+        bench.end()
+        limits = aws.requests["CreateTrainingJob"]["StoppingCondition"]
+        assert limits == {"MaxWaitTimeInSeconds": 90, "MaxRuntimeInSeconds": 90}
+
+    @pytest.mark.parametrize("name", ["é _/", "a" * 43 + "-b", "x y" * 40])
+    def test_any_name_makes_one_that_sagemaker_takes(self, bench, aws, name):
+        bench.start("true", "7[12]", name=name)
+        assert bench.end("7[12]").cause is None
+        assert aws.jobs[0].startswith("jl-7x12-1-") and not aws.faults
+
+    def test_the_first_instances_log_is_stdout_and_the_others_ends_are_stderr(self, bench, aws):
+        def run(name):
+            aws.log(name, [f"line {number}" for number in range(150)], "algo-10-5")
+            aws.log(name, ["first", "second"], "algo-1-5")
+            aws.end(name)
+
+        aws.on_step = run
+        train(bench)
+        end = bench.end()
+        assert bench.text(end, "stdout") == b"first\nsecond\n"
+        assert bench.text(end, "stderr").decode().splitlines() == [
+            f"[algo-10-5] line {number}" for number in range(50, 150)
+        ]
+
+    def test_a_job_that_is_deleted_is_lost(self, bench, aws):
+        train(bench)
+        bench.until(lambda: bench.heard(Start))
+        aws.forget(name := aws.jobs[0])
+        end = bench.end()
+        assert end.cause is Cause.LOST and name in end.message
 
     @pytest.mark.parametrize(
         ("status", "said", "cause"),
@@ -105,9 +123,7 @@ class TestSageMaker(contract.OnBench):
         assert len(aws.jobs) == 2
 
 
-def test_the_next_worker_takes_up_the_same_job(aws, cli, ledger, workdir, eventually):
-    options = [f"--option={name}={value}" for name, value in aws.options.items()]
-    cli("site", "add", "aws", "--executor=sagemaker", "--cpus=2", "--memory=8gb", *options)
+def test_the_next_worker_takes_up_the_same_job(aws, site, cli, ledger, workdir, eventually):
     probe = Probe(workdir)
     cli("submit", "--site=aws", "--", "sh", "-c", f"echo one; {probe.command}; echo two")
     with working(ledger.worker(site="aws")):
@@ -118,3 +134,25 @@ def test_the_next_worker_takes_up_the_same_job(aws, cli, ledger, workdir, eventu
         cli("wait", "1", timeout=20)
     assert not errors and len(aws.jobs) == 1
     assert cli("logs", "1").stdout == "one\ntwo\n"
+
+
+@pytest.mark.parametrize("is_answered", [False, True])
+def test_a_killed_workers_job_is_adopted_with_no_second_request(
+    aws, site, cli, ledger, workdir, eventually, is_answered
+):
+    probe, answer = Probe(workdir), threading.Event()
+    aws.on_created = lambda: is_answered or answer.wait(30)
+    ledger.set_policy(stall_after=2)
+    job = ledger.submit(JobSpec(command=f"echo one; {probe.command}; echo two", site="aws")).id
+    worker = cli.start("worker", "--site=aws")
+    eventually(lambda: probe.runs() and (not is_answered or ledger.job(job).state == "running"))
+    worker.kill()
+    worker.wait()
+    answer.set()
+    with working(ledger.worker(site="aws")) as errors:
+        eventually(lambda: "job.adopted" in [each.type for each in ledger.history(job)])
+        probe.open()
+        eventually(lambda: ledger.job(job).state == "succeeded")
+    assert not errors and ledger.job(job).attempt == 1
+    assert aws.calls["CreateProcessingJob"] == len(probe.runs()) == 1
+    assert cli("logs", job).stdout == "one\ntwo\n"
