@@ -29,16 +29,16 @@ class Resources(Struct, frozen=True, gc=False):
 
     def room_for(self, needs: Needs) -> int:
         """How many such jobs fit."""
-        count = self.cpus // max(needs.cpus, 1)
-        if needs.memory:
-            count = min(count, self.memory // needs.memory)
-        if needs.gpus:
-            count = min(count, self.gpus // needs.gpus)
-        return max(count, 0)
+        count = self.cpus // needs.cpus if needs.cpus > 1 else self.cpus
+        if needs.memory and (fit := self.memory // needs.memory) < count:
+            count = fit
+        if needs.gpus and (fit := self.gpus // needs.gpus) < count:
+            count = fit
+        return count if count > 0 else 0
 
     def less(self, needs: Needs, count: int = 1) -> Self:
         return type(self)(
-            self.cpus - max(needs.cpus, 1) * count,
+            self.cpus - (needs.cpus if needs.cpus > 1 else 1) * count,
             self.memory - (needs.memory or 0) * count,
             self.gpus - needs.gpus * count,
         )

@@ -9,12 +9,13 @@ from hypothesis import strategies as st
 from jobledger.adapters.formats.what_if import parse
 from jobledger.domain.capacity import Resources
 from jobledger.domain.job.state import WAITING, Job, Needs
+from jobledger.domain.matching import Room
 from jobledger.domain.matching.front import arrival
 from jobledger.domain.matching.shares import HOUR, decay
 from jobledger.domain.policy.state import Policy
 from jobledger.domain.quantities import SECOND
-from jobledger.domain.simulation.backlog import Entrance
 from jobledger.domain.simulation.comparison import Waits, compare
+from jobledger.domain.simulation.pool import Pool
 from jobledger.domain.simulation.scenario import Setup, apply
 from jobledger.domain.simulation.sizing import Shift, Size, Sizing
 from jobledger.domain.simulation.spending import Spending
@@ -226,20 +227,53 @@ LIMITS = [
 ]  # fmt: skip
 
 
-@settings(deadline=None, max_examples=60)
+@settings(deadline=None, max_examples=100)
 @given(st.integers(), st.lists(st.sampled_from(LIMITS), max_size=2), st.booleans())
 def test_a_kept_front_gives_what_the_matcher_gives_from_every_head(seed, limits, is_fcfs):
-    chance, history = random.Random(seed), History(site(cpus=12, memory=100), site("b", cpus=8))
+    chance = random.Random(seed)
+    history = History(site(cpus=chance.choice([12, 40]), memory=100), site("b", cpus=8))
+    priorities, scale = chance.choice([1, 2]), chance.choice([1, 8])
     for _ in range(80):
         owner = chance.randrange(6)
         history.ran(
-            chance.randrange(3000), chance.randrange(900), str(owner), str(owner % 3),
-            cpus=chance.choice([1, 3, 8]), memory=chance.choice([None, 40]),
-            priority=chance.randrange(2), walltime=chance.choice([None, 500]),
+            chance.randrange(3000) * scale, chance.randrange(900) * scale, str(owner),
+            str(owner % 3), cpus=chance.choice([1, 3, 8]), memory=chance.choice([None, 40]),
+            priority=chance.randrange(priorities), walltime=chance.choice([None, 500 * scale]),
         )  # fmt: skip
     changes = {"limits": limits, "order": "fcfs" if is_fcfs else "fair-share"}
     kept = history.compare(**changes)
     assert not kept.changed.stranded
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Entrance, "front", lambda it: sorted(it.heads.values(), key=arrival))
+        patch.setattr(Pool, "match", from_every_head)
         assert history.compare(**changes) == kept
+
+
+def from_every_head(pool, scene, now):
+    heads = sorted(pool.entrance.heads.values(), key=arrival)
+    return pool.matcher.match(heads, Room(pool.free), scene, now, 1000).jobs
+
+
+def test_a_job_that_its_limit_keeps_back_starts_once_the_room_is_no_longer_kept():
+    """Two jobs overrun. Once both are due, the wide job leaves a CPU to spare under the limit."""
+    history = History(cpus=20).ran(0, 900, cpus=4, walltime=100).ran(0, 900, cpus=3, walltime=200)
+    history.ran(10, 5, cpus=5).ran(20, 5, cpus=1).ran(300, 5, "bob")
+    assert history.waits(limits=["max_run_res.ncpus=[u:ann=8]"]) == [0, 0, 890, 280, 0]
+
+
+def test_a_job_that_its_limit_keeps_back_may_backfill_when_the_wide_one_is_passed_over():
+    history = History(cpus=10).ran(0, 900, cpus=4, walltime=900)
+    history.ran(10, 5, cpus=8).ran(20, 5, cpus=1).ran(300, 5, "bob", cpus=7)
+    assert history.waits(limits=["max_run_res.ncpus=[u:ann=8]"]) == [0, 895, 280, 600]
+
+
+@settings(deadline=None, max_examples=30)
+@given(st.integers())
+def test_backfill_in_order_is_the_same_under_a_limit_that_stops_nothing(seed):
+    chance, history = random.Random(seed), History(site(cpus=12, memory=100))
+    for _ in range(80):
+        history.ran(
+            chance.randrange(3000), chance.randrange(900), cpus=chance.choice([1, 3, 8]),
+            memory=chance.choice([None, 40]), walltime=chance.choice([None, 200, 900]),
+        )  # fmt: skip
+    idle = ["max_run=[o:PBS_ALL=99]"]
+    assert history.waits(order="fcfs") == history.waits(order="fcfs", limits=idle)

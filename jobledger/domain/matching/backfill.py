@@ -29,6 +29,14 @@ def endings(active: Iterable[Job], now: int) -> list[Ending]:
     return sorted(found, key=lambda each: (each[0], each[2].started_at or now))
 
 
+def turning_points(job: Job, now: int, beside_unbound: bool) -> Sequence[int]:
+    """When a running job's ending falls due, or changes places with those of no walltime."""
+    at, is_bound, _ = ending(job, now)
+    if not is_bound:
+        return ()
+    return (at, at - HOUR, at - HOUR + 1) if beside_unbound else (at,)
+
+
 def of_worker(needs: Needs) -> Amounts:
     return needs.cpus or 1, needs.memory or 0, needs.gpus
 
@@ -45,7 +53,11 @@ class Reservation(Struct):
         """For how many jobs that take these amounts, with no delay to the one that waits."""
         if self._ends_in_time(needs, now):
             return _ANY_NUMBER
-        return min([left // each for left, each in zip(self.spare, amounts, strict=True) if each])
+        room = _ANY_NUMBER
+        for left, each in zip(self.spare, amounts, strict=True):
+            if each and left < each * room:
+                room = left // each
+        return room
 
     def give(self, needs: Needs, amounts: Amounts, count: int, now: int) -> None:
         if not self._ends_in_time(needs, now):

@@ -12,7 +12,7 @@ from msgspec.structs import astuple
 from jobledger.domain.capacity import Resources
 from jobledger.domain.job.state import Job
 from jobledger.domain.matching import Room, backfill, division, requirements
-from jobledger.domain.matching.backfill import Ending, Reservation
+from jobledger.domain.matching.backfill import Amounts, Ending, Reservation
 from jobledger.domain.matching.front import Front, arrival
 from jobledger.domain.matching.meters import MOST_REMEMBERED, Meter, Meters, Used
 from jobledger.domain.matching.ranking import Ranking
@@ -51,6 +51,10 @@ class Plan(Struct):
     reservations: dict[Hashable, Reservation]
     #: A meter kept a job back, or it was left to others, so an end elsewhere may bring work.
     is_metered: bool = False
+    #: The worker's room ran short, so not every job was tried.
+    is_full: bool = True
+    #: The heads that a meter kept back. They have been taken from a kept `Front`.
+    passed: list[Job] = []
 
 
 class Matcher:
@@ -64,6 +68,7 @@ class Matcher:
         self._pilots = pilots.of(site.executor, site.description.options)
         #: By shape: what its jobs count against, or None if they can never run here.
         self.terms: dict[int, Sequence[Meter] | None] = {}
+        self.has_meters = False
 
     def match(
         self, heads: Sequence[Job] | Front, room: Room, scene: Scene, now: int, most: int
@@ -71,8 +76,8 @@ class Matcher:
         """`heads` has the first ready job of each shape, in the order of arrival.
 
         One who asks again and again can keep a `Front`, of jobs that are `able` and under no
-        exhausted meter. It must then be told the new head of each shape that was given. That is
-        for simulations, which have no pilots.
+        exhausted meter. It must then be given back the heads that were passed, and told the new
+        head of each shape that was given. That is for simulations, which have no pilots.
         """
         plan, cpus = Plan([], {}), room.free.cpus
         if self.site.state != "open":
@@ -123,6 +128,7 @@ class Matcher:
             and not requirements.exclusion(job, self.site)
             and all(meter.is_soft or meter.room({}) for meter in meters)
         )
+        self.has_meters = self.has_meters or bool(meters)
         self.terms[job.shape] = found = meters if is_able else None
         return found
 
@@ -148,9 +154,7 @@ class _Round:
         self._used: dict[Hashable, int] | None = None
         #: By shape: its backlog, and how many of those have been given.
         self._backlogs: dict[int, tuple[Sequence[Job], int]] = {}
-        #: Those that a meter kept back, which belong in the front again when the round is over.
-        self._passed: list[Job] = []
-        #: Those of them that only a soft limit kept back.
+        #: The heads that only a soft limit kept back.
         self._over_soft: list[Job] = []
         self._heeds_soft = True
         #: A job is left waiting for room on the worker.
@@ -159,8 +163,6 @@ class _Round:
     def play(self, front: Front) -> None:
         self._serve(front)
         over_soft = self._over_soft
-        for job in self._passed:
-            front.put(job)
         if over_soft and not self._is_contended:
             self._heeds_soft = False
             left = self._matcher.not_exhausted(sorted(over_soft, key=arrival), self._totals())
@@ -168,6 +170,7 @@ class _Round:
             self._serve(Front(left))
         if self._turns and not self._plan.reservations:
             self._fill_turns()
+        self._plan.is_full = self._is_contended or self._free.cpus <= 0
 
     def _fill_turns(self) -> None:
         """A very short job's turn is a run of them, or many owners would get one job a round."""
@@ -185,30 +188,49 @@ class _Round:
             job = self._ranking.best(pending)
             allowed = self._most - len(plan.jobs)
             if meters := terms[job.shape]:
-                if self._heeds_soft and any(
-                    m.is_soft and not m.room(self._totals()) for m in meters
-                ):
+                if self._is_over_soft(meters):
                     self._over_soft.append(job)
                     self._pass(job, pending)
                     continue
-                allowed = min([allowed, *(self._room_under(meter, job) for meter in meters)])
+                for meter in meters:
+                    allowed = min(allowed, self._room_under(meter, job))
                 if not allowed:
                     self._keep_meters(job, meters, pending)
                     continue
             if fit := self._room_on_worker(job):
                 count = 1 if len(pending.jobs) > 1 else min(fit, allowed)
             elif not (count := min(self._room_ahead(job), allowed)):
-                pending = Front(self._keep_worker(job, pending))
+                is_first = not self._is_contended
+                if is_first and not self._keep_worker(job, pending):
+                    return
+                if self._matcher.policy.order == "fcfs" and not self._matcher.has_meters:
+                    return self._backfill_in_order(pending)
+                if is_first or self._ranking.is_pairwise(pending):
+                    others = pending.fitting(*self._bounds())
+                else:
+                    others = [each for each in pending.jobs if each.needs.cpus <= self._free.cpus]
+                if not (others := [each for each in others if each is not job]):
+                    return
+                pending = Front(others)
                 continue
-            following = self._give(job, count, meters or (), bool(fit))
-            if following is None:
-                pending.drop(job.shape)
-            else:
-                pending.put(following)
+            pending.advance(job, self._give(job, count, meters or (), bool(fit)))
+
+    def _backfill_in_order(self, pending: Front) -> None:
+        """Where only room and arrival count, the many that fit need not be listed and ranked."""
+        while len(self._plan.jobs) < self._most and self._free.cpus > 0:
+            if (job := pending.oldest_fitting(*self._bounds())) is None:
+                return
+            pending.advance(job, self._give(job, 1, (), takes_room=True))
+
+    def _is_over_soft(self, meters: Sequence[Meter]) -> bool:
+        for meter in meters if self._heeds_soft else ():
+            if meter.is_soft and not meter.room(self._totals()):
+                return True
+        return False
 
     def _pass(self, job: Job, pending: Front) -> None:
         pending.drop(job.shape)
-        self._passed.append(job)
+        self._plan.passed.append(job)
 
     def _totals(self) -> dict[Hashable, int]:
         if self._used is None:
@@ -218,8 +240,8 @@ class _Round:
     def _room_under(self, meter: Meter, job: Job) -> int:
         if meter.is_soft and not self._heeds_soft:
             return self._most
-        room = meter.room(self._totals())
-        if kept := self._plan.reservations.get(meter.key):
+        room = meter.room(self._used or self._totals())
+        if room and (kept := self._plan.reservations.get(meter.key)):
             return min(room, kept.room_for(job.needs, (meter.weight,), self._now))
         return room
 
@@ -274,6 +296,8 @@ class _Round:
         """A wide job would starve under a limit that narrow ones keep refilling."""
         self._plan.is_metered = True
         self._pass(job, pending)
+        if not (pending.jobs or self._over_soft):
+            return
         used, kept = self._totals(), self._plan.reservations
         lacking = [m for m in meters if not m.is_soft and not m.room(used)]
         if counts := [meter for meter in lacking if meter.limit.rule.resource is None]:
@@ -290,17 +314,17 @@ class _Round:
         """The jobs that count together with this one, each with its own weight."""
         terms, others = self._matcher.terms, pending.jobs
         if meter.limit.rule.scope == "u":
-            groups = pending.groups().values()
-            others = [o for owners in groups if job.owner in owners for o in owners[job.owner]]
+            groups, owner = pending.groups(), job.owner
+            others = [o for group in pending.groups_of([owner]) for o in groups[group][owner]]
         return [(o, its) for o in others for its in terms[o.shape] or () if its.key == meter.key]
 
     def _pass_alike(self, under: list[tuple[Job, Meter]], pending: Front) -> None:
         """Those that the meter stops, and that have no other to keep, need not be ranked."""
         terms = self._matcher.terms
         for job, meter in under if self._ranking.is_pairwise(pending) else ():
-            if not self._room_under(meter, job) and not any(
-                m is not meter and (m.is_soft or m.limit.rule.resource)
-                for m in terms[job.shape] or ()
+            if not self._room_under(meter, job) and (
+                len(its := terms[job.shape] or ()) == 1
+                or not any(m is not meter and (m.is_soft or m.limit.rule.resource) for m in its)
             ):
                 self._pass(job, pending)
 
@@ -318,26 +342,26 @@ class _Round:
             ends = (end for end in ends if end[2].owner == job.owner)
         return backfill.reserve(job, (free,), takes, ends, self._now)
 
-    def _keep_worker(self, job: Job, pending: Front) -> list[Job]:
-        """The first job that does not fit keeps room. Returns those that may still be given."""
-        is_first, self._is_contended, self._ahead = not self._is_contended, True, {}
-        free, now, reservations = astuple(self._free), self._now, self._plan.reservations
-        if is_first:
-            if len(pending.jobs) == 1 or not pending.has_within(free[0]):
-                return []
-            if not self._matcher.policy.backfill:
-                reservations[None] = Reservation(job, now, False, [0, 0, 0])
-                return []
-            ends = self._endings(self._matcher.worker)
-            if self._is_chosen(room := backfill.reserve(job, free, _of_worker, ends, now)):
-                reservations[None] = room
-        elif not self._ranking.is_pairwise(pending):
-            return [o for o in pending.jobs if o.needs.cpus <= free[0] and o is not job]
-        lasting = left = [max(amount, 0) for amount in free]
-        if kept := reservations.get(None):
-            lasting = [*map(min, left, kept.spare)]
-        found = pending.fitting(left, lasting, kept.at - now if kept else 0)
-        return [other for other in found if other is not job]
+    def _keep_worker(self, job: Job, pending: Front) -> bool:
+        """The first job that does not fit keeps room. Returns whether others may still be given."""
+        self._is_contended, self._ahead = True, {}
+        if len(pending.jobs) == 1 or not pending.has_within(self._free.cpus):
+            return False
+        if not self._matcher.policy.backfill:
+            self._plan.reservations[None] = Reservation(job, self._now, False, [0, 0, 0])
+            return False
+        ends = self._endings(self._matcher.worker)
+        room = backfill.reserve(job, astuple(self._free), _of_worker, ends, self._now)
+        if self._is_chosen(room):
+            self._plan.reservations[None] = room
+        return True
+
+    def _bounds(self) -> tuple[Amounts, Amounts, int]:
+        """What is free, what of that no job waits for, and for how long the rest can be had."""
+        left = [amount if amount > 0 else 0 for amount in astuple(self._free)]
+        if kept := self._plan.reservations.get(None):
+            return left, [*map(min, left, kept.spare)], kept.at - self._now
+        return left, left, 0
 
     def _endings(self, worker: str | None) -> Iterable[Ending]:
         earlier = self._scene.endings(worker)

@@ -36,7 +36,8 @@ class Meter(Struct, frozen=True, gc=False):
 
     def room(self, used: Used) -> int:
         """For how many more such jobs."""
-        return max(self.amount - used.get(self.key, 0), 0) // self.weight
+        left = self.amount - used.get(self.key, 0)
+        return left // self.weight if left > 0 else 0
 
     def is_exhausted(self, used: Used) -> bool:
         """Whether it stops every job that counts against it, however small."""

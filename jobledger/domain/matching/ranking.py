@@ -1,6 +1,7 @@
 """Which waiting job is next: by priority with ageing, then fair share, then time in the queue."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import repeat
 from operator import attrgetter
 from typing import Any, Literal
 
@@ -30,12 +31,14 @@ class Ranking:
     def best(self, front: Front) -> Job:
         if len(front.jobs) == 1 or self._policy.order == "fcfs":
             return front.jobs[0]
-        oldest = self._contenders(front.groups(), front.top_priority())
+        groups, top = front.groups(), front.top_priority()
+        oldest = self._oldest(groups, groups, top) if len(groups) == 1 else self._least(front, top)
         if len(oldest) == 1:
             return oldest.popitem()[1]
-        debts = self.debts(oldest)
+        debts = self._owner_debts(oldest)
         least = min(debts.values())
-        return min([oldest[account] for account in debts if debts[account] == least], key=arrival)
+        tied = [oldest[account] for account, debt in debts.items() if debt == least]
+        return tied[0] if len(tied) == 1 else min(tied, key=arrival)
 
     def is_pairwise(self, front: Front) -> bool:
         """Whether the order of any two of its jobs is the same whichever others are there."""
@@ -44,26 +47,16 @@ class Ranking:
             policy.owner_shares or front.top_priority() is not None
         )
 
-    def _contenders(self, groups: Groups, top: int | None) -> dict[Account, Job]:
-        """Each account's oldest job at the top priority, less groups that are sure to lose."""
-        if len(groups) == 1:
-            return self._oldest(groups, groups, top)
-        # An owner's share can stand for the group's, so such a group's debt is not known yet.
-        named = self._policy.owner_shares.keys()
-        unsure = (
-            [g for g, owners in groups.items() if not named.isdisjoint(owners)] if named else []
-        )
-        found, debts = self._oldest(groups, unsure, top), self._group_debts(groups)
-        for group in unsure:
-            del debts[group]
-        while debts:
+    def _least(self, front: Front, top: int | None) -> dict[Account, Job]:
+        """Each account's oldest job at the top priority, in the groups of those that owe least."""
+        groups, debts = front.groups(), self._group_debts(front, top)
+        while True:
             least = min(debts.values())
             tied = [group for group, debt in debts.items() if debt == least]
             if oldest := self._oldest(groups, tied, top):
-                return found | oldest
+                return oldest
             for group in tied:
                 del debts[group]
-        return found
 
     def _oldest(
         self, groups: Groups, among: Iterable[str | None], top: int | None
@@ -79,24 +72,44 @@ class Ranking:
                         break
         return found
 
-    def _group_debts(self, groups: Iterable[str | None]) -> dict[str | None, float]:
+    def _group_debts(self, front: Front, top: int | None) -> dict[str | None, float]:
+        """Use for each unit of share. The least goes first."""
         tallies, now, given = self._standing().groups, self._now, self._given
+        groups = front.groups()
         debts = {g: tallies[g].use(now, given.get(g, 0)) for g in groups}
-        for group, share in self._policy.group_shares.items():
+        shares: Mapping[Any, float] = self._policy.group_shares
+        named: Mapping[Any, float] = self._policy.owner_shares
+        for group, share in shares.items():
             if group in debts:
                 debts[group] /= share
+        # Where each user has a group of their own, the owners' shares must still count.
+        for group in {*front.groups_of(named)}.difference(shares) if named else ():
+            owners: Iterable[str | None] = groups[group]
+            if top is not None:
+                owners = [owner for _, owner in self._oldest(groups, [group], top)]
+            debts[group] /= max(map(named.get, owners, repeat(1)), default=1)
         return debts
+
+    def _owner_debts(self, accounts: Iterable[Account]) -> dict[Account, float]:
+        """These decide between the accounts of groups that owe the same."""
+        tallies, now, given = self._standing().of, self._now, self._given
+        shares: Mapping[Any, float] = self._policy.owner_shares
+        return {a: tallies(a)[1].use(now, given.get(a, 0)) / shares.get(a[1], 1) for a in accounts}
 
     def compare(self, job: Job, other: Job) -> tuple[Ground, bool]:
         """What decides between two jobs, and whether the first of them goes first."""
-        is_first = self.first(sorted([job, other], key=arrival)) is job
+        both = Front(sorted([job, other], key=arrival))
+        is_first = self.best(both) is job
         if self._policy.order == "fcfs":
             return "arrival", is_first
         top = max(job.needs.priority, other.needs.priority)
         if min(self.priority(job), self.priority(other)) < top:
             return "priority", is_first
         accounts = {(each.group, each.owner) for each in (job, other)}
-        is_by_share = len(accounts) > 1 and len(set(self.debts(accounts).values())) > 1
+        is_by_share = len(accounts) > 1 and any(
+            len(set(debts.values())) > 1
+            for debts in (self._group_debts(both, None), self._owner_debts(accounts))
+        )
         return "share" if is_by_share else "arrival", is_first
 
     def within_line(self, jobs: Sequence[Job]) -> list[Job]:
@@ -116,27 +129,8 @@ class Ranking:
         step = self._policy.ageing * SECOND
         return job.needs.priority + (int((self._now - job.ready_at) // step) if step else 0)
 
-    def debts(self, accounts: Collection[Account]) -> dict[Account, tuple[float, float]]:
-        """Use for each unit of share: the group's, then the owner's. The least goes first."""
-        tallies, now, given = self._standing().of, self._now, self._given
-        owners: Mapping[Any, float] = self._policy.owner_shares
-        groups: Mapping[Any, float] = self._policy.group_shares
-        if owners:
-            # Where each user has a group of their own, the owners' shares must still count.
-            largest: dict[str | None, float] = {}
-            for group, owner in accounts:
-                largest[group] = max(owners.get(owner, 1), largest.get(group, 0))
-            groups = {**largest, **groups}
-        debts, by_group = {}, {}
-        for account in accounts:
-            (group, owner), (of_group, of_owner) = account, tallies(account)
-            if group not in by_group:
-                by_group[group] = of_group.use(now, given.get(group, 0)) / groups.get(group, 1)
-            own = of_owner.use(now, given.get(account, 0)) / owners.get(owner, 1)
-            debts[account] = by_group[group], own
-        return debts
-
     def give(self, job: Job, count: int) -> None:
-        wide = width(job.needs) * count
-        for key in (job.group, (job.group, job.owner)):
-            self._given[key] = self._given.get(key, 0) + wide
+        if self._policy.order != "fcfs":
+            wide, given, account = width(job.needs) * count, self._given, (job.group, job.owner)
+            given[job.group] = given.get(job.group, 0) + wide
+            given[account] = given.get(account, 0) + wide

@@ -1,7 +1,8 @@
 """What owners and groups have used, for fair share. A cost is in CPU microseconds."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from itertools import chain
+from operator import itemgetter
 
 from jobledger.domain.job.state import ACTIVE, Job, Needs
 from jobledger.domain.quantities import SECOND
@@ -95,7 +96,6 @@ class Standing:
             tally.starts += wide * starts
 
     def fade(self, factor: float) -> None:
-        owners: Iterable[Tally] = (tally for _, tally in self._tallies.values())
-        for tally in (*self.groups.values(), *owners):
+        for tally in chain(self.groups.values(), map(itemgetter(1), self._tallies.values())):
             tally.cost *= factor
             tally.ended *= factor

@@ -8,13 +8,15 @@ from msgspec.structs import replace
 
 from jobledger.domain.capacity import Resources
 from jobledger.domain.job.state import Job
-from jobledger.domain.matching import backfill, requirements, wording
-from jobledger.domain.matching.matcher import Matcher
+from jobledger.domain.matching import Room, backfill, requirements, wording
+from jobledger.domain.matching.matcher import Matcher, Scene
 from jobledger.domain.matching.meters import Meter, Meters, Used
 from jobledger.domain.policy.limits import text_of
 from jobledger.domain.policy.state import Policy
 from jobledger.domain.simulation.backlog import Entrance
 from jobledger.domain.site.state import EVERYONE, Site
+
+_ALL = 1 << 62
 
 
 def stand_in(site: Site) -> Site:
@@ -57,6 +59,17 @@ class Pool:
         if meter.source == "limit":
             return f"it alone would pass the limit {text_of(meter.limit.rule)}"
         return wording.is_too_small(meter)
+
+    def match(self, scene: Scene, now: int) -> Sequence[Job]:
+        entrance, resting, free = self.entrance, self.entrance.resting, self.free
+        if (front := entrance.front()) is None or not front.jobs:
+            return ()
+        while True:
+            plan = self.matcher.match(front, Room(free), scene, now, _ALL)
+            if plan.passed:
+                resting.settle(plan)
+            if not (resting.heads and plan.is_full and entrance.recall(plan.jobs, free.cpus)):
+                return plan.jobs
 
     def take(self, job: Job, ticket: int, now: int) -> None:
         """Tickets rise with each start."""

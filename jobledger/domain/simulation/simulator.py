@@ -10,12 +10,14 @@ from msgspec.structs import replace
 
 from jobledger.domain.capacity import Resources
 from jobledger.domain.job.state import WAITING, Job, Needs
-from jobledger.domain.matching import Room
-from jobledger.domain.matching.backfill import Ending
+from jobledger.domain.matching.backfill import Ending, turning_points
+from jobledger.domain.matching.front import Front
 from jobledger.domain.matching.meters import Meters, Used
+from jobledger.domain.matching.ranking import Ranking
 from jobledger.domain.matching.shares import Standing
 from jobledger.domain.simulation.backlog import Line
 from jobledger.domain.simulation.pool import Pool, ending_order, stand_in
+from jobledger.domain.simulation.resting import own_meters
 from jobledger.domain.simulation.scenario import Setup
 from jobledger.domain.simulation.spending import Spending
 from jobledger.domain.simulation.workload import Kind, Workload
@@ -68,6 +70,15 @@ class _Simulator:
         self._lines = [self._line(model) for model in self._models]
         #: Retries whose time has become known, each with its place in the workload.
         self._retries: list[tuple[int, int]] = []
+        #: When a running job's expected end will bear differently on its meters, and its ticket.
+        self._alarms: list[tuple[int, int, Pool, Job]] = []
+        self._has_unbound = any(model.needs.walltime is None for model in self._models)
+        # Otherwise a stopped account, just by being there, may change the order of the others.
+        if Ranking(setup.policy, self.standing, 0).is_pairwise(Front(self._models)):
+            pools = self._pools.values()
+            own = own_meters((self._models[s], its) for p in pools for s, its in p.terms.items())
+            for pool in pools:
+                pool.entrance.let_rest(own)
 
     def _model(self, shape: int, kind: Kind) -> Job:
         return Job(
@@ -100,7 +111,7 @@ class _Simulator:
         return line
 
     def play(self) -> Schedule:
-        runs, ends, retries = self._runs, self._ends, self._retries
+        runs, ends, retries, alarms = self._runs, self._ends, self._retries, self._alarms
         firsts = [
             (run.arrived_at, index)
             for index, run in enumerate(runs)
@@ -121,10 +132,12 @@ class _Simulator:
                 insort(firsts, heappop(retries), key=_latest_first)
             while firsts and firsts[-1][0] == now:
                 self._arrive(firsts.pop()[1])
+            while alarms and alarms[0][0] <= now:
+                _, _, pool, job = heappop(alarms)
+                self._count(job, pool, 0)
             for pool in pools:
-                if pool.entrance.heads and pool.free.cpus and (front := pool.entrance.front()):
-                    plan = pool.matcher.match(front, Room(pool.free), self, now, _NEVER)
-                    for job in plan.jobs:
+                if pool.entrance.heads and pool.free.cpus:
+                    for job in pool.match(self, now):
                         self._start(job, pool)
         assert not any(line.jobs for line in self._lines), "a job was left on an empty site"
         return self._schedule
@@ -165,9 +178,13 @@ class _Simulator:
         self._tickets += 1
         pool.take(job, self._tickets, now)
         run = self._runs[index]
-        heappush(self._ends, (now + run.ended_at - run.started_at, self._tickets, index, pool, job))
+        ends_at = now + run.ended_at - run.started_at
+        heappush(self._ends, (ends_at, self._tickets, index, pool, job))
         if pool.terms[job.shape]:
             self._count(job, pool, 1)
+            for at in turning_points(job, now, self._has_unbound):
+                if now < at < ends_at:
+                    heappush(self._alarms, (at, self._tickets, pool, job))
         if self._is_shared:
             self._spending.hold(job, 1, 1, now)
 
