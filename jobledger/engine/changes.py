@@ -37,14 +37,18 @@ def decide(
     caused_by: str,
     use_case: Callable[["Changes"], T],
     worker: str | None = None,
+    ask: Callable[[], None] = lambda: None,
 ) -> T:
     """Run a use case under the decision lock, and commit what it recorded.
 
-    It may be run again, so it must change nothing but the database.
+    It may be run again, so it must change nothing but the database. `ask` queues the queries that
+    it is sure to need, which then come in the same round trip as the lock.
     """
 
     def transaction() -> T:
-        with locks.deciding(database):
+        with locks.deciding(database, at_once=False):
+            ask()
+            database.flush()
             changes = Changes(database, caused_by, worker)
             result = use_case(changes)
             changes.write()
@@ -81,6 +85,10 @@ class Changes:
         self._spent_environments: list[int] = []
         self._consumption = Consumption()
         self._wake = False
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._batch.facts
 
     def load(self, ids: Iterable[str]) -> None:
         """Bring those of the jobs that exist into `jobs`."""
@@ -214,5 +222,4 @@ class Changes:
         if self._disturbed:
             leases.disturb(self.database, self._disturbed)
         events = self._batch.parameters(None, wake=self._wake or bool(self._disturbed))
-        jobs.send_changed(self.database, events, list(self._unsaved.values()))
-        log.receive(self.database)
+        jobs.queue_changed(self.database, events, list(self._unsaved.values()))

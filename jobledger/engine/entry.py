@@ -22,8 +22,15 @@ Others = list[tuple[Dependency, Job | None]]
 
 def submissions(database: Database, numbers: Iterable[int]) -> dict[int, Submitted]:
     """The first events of these jobs, which hold their specs."""
-    firsts = log.read_first_events(database, [f"{STREAM_PREFIX}{number}" for number in numbers])
-    return {int(first.stream[len(STREAM_PREFIX) :]): first.fact.data for first in firsts}  # type: ignore[misc]
+    return ask_submissions(database, numbers)() if database.is_set_up else {}
+
+
+def ask_submissions(
+    database: Database, numbers: Iterable[int], after_commit: bool = False
+) -> Callable[[], dict[int, Submitted]]:
+    streams = [f"{STREAM_PREFIX}{number}" for number in numbers]
+    fetch = log.ask_first_events(database, streams, after_commit)
+    return lambda: {int(each.stream[len(STREAM_PREFIX) :]): each.fact.data for each in fetch()}  # type: ignore[misc]
 
 
 def spec_of(submitted: Submitted) -> Spec:

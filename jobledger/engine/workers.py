@@ -15,7 +15,7 @@ from jobledger.domain.worker import WORKER_PREFIX, WorkerJoined
 from jobledger.engine import consequences, rescue, stories, upkeep
 from jobledger.engine.changes import Changes, decide
 from jobledger.engine.intake import Intake
-from jobledger.engine.messages import CHUNK, HEARTBEAT, Membership, Sync, Synced
+from jobledger.engine.messages import CHUNK, HEARTBEAT, Membership, Order, Sync, Synced
 from jobledger.engine.scheduling import claims
 from jobledger.projections import dependencies, experiments, pipelines, queue, settings
 from jobledger.store import leases, log
@@ -81,16 +81,19 @@ class Shift:
     def _commit(self, request: Sync) -> Synced:
         # Forgotten until the commit is certain: after an error, every job is read afresh.
         held, self._held = self._held, {}
-        answer, claimed, changes = decide(
-            self._database, self._worker, lambda c: self._decide(c, request, held), self._worker
+        answer, orders, changes = decide(
+            self._database,
+            self._worker,
+            lambda changes: self._decide(changes, request, held),
+            self._worker,
+            partial(self._ask, request),
         )
         self._knows_settings, self._renewals = True, self._renewing
         self._remember(held, changes.jobs.items())
-        # Specs never change, so they are read after the lock is let go.
-        answer.orders = claims.orders(self._database, claimed, self._context)
+        answer.orders = orders()
         if request.unknown:
             asked = [held[id] for id in request.unknown[:CHUNK] if id in held]
-            answer.adopted = claims.orders(self._database, asked, self._context)
+            answer.adopted = claims.ask_orders(self._database, asked, self._context)()
         if (changes.stirred or changes.stirred_runs) and self._move_on(changes):
             answer.due_at, answer.pending = changes.now, True
         answer.now = self._database.now()
@@ -113,11 +116,17 @@ class Shift:
                 held.pop(id, None)
         self._held = held
 
+    def _ask(self, request: Sync) -> None:
+        self._renewal = leases.renew(self._database, self._worker, request.batch)
+        # Reports would change the queue before the claim reads it.
+        only_claims = self._knows_settings and request.room and not request.reports
+        self._heads = self._claimer.ask() if only_claims else None
+
     def _decide(
         self, changes: Changes, request: Sync, held: dict[str, Job]
-    ) -> tuple[Synced, list[Job], Changes]:
+    ) -> tuple[Synced, Callable[[], list[Order]], Changes]:
         database, now = self._database, changes.now
-        renewal = leases.renew(database, self._worker, request.batch)
+        renewal = self._renewal()
         wants_held = (
             renewal is None or renewal.disturbed or request.wants_held or bool(request.unknown)
         )
@@ -162,13 +171,14 @@ class Shift:
         is_allowed = self.joined.has_site_token or intake.site.allows(self.joined.user)
         if request.room and renewal is not None and is_allowed:
             changes.save_rows()
-            claim = self._claimer.claim(changes, request.room, intake.site)
+            heads = self._heads if changes.is_empty else None
+            claim = self._claimer.claim(changes, request.room, intake.site, heads)
             answer.due_at = answer.due_at or claim.due_at
             # No notice comes when a limit has room again, or when a probe is due.
             answer.may_rest = not (claim.is_metered or intake.site.quarantines)
         if request.wants_pending and not claim.jobs:
             answer.pending = self._is_work_pending(answer.due_at, claim.is_metered, now)
-        return answer, claim.jobs, changes
+        return answer, claims.ask_orders(database, claim.jobs, self._context), changes
 
     def _is_work_pending(self, due_at: int | None, is_metered: bool, now: int) -> bool:
         """Whether a retry, a dependency, a limit or a dead worker could still bring work."""

@@ -20,7 +20,7 @@ DO UPDATE SET cost = old.cost + excluded.cost, width = old.width + excluded.widt
 
 
 def add(database: Database, totals: Totals) -> None:
-    database.call(_ADD, jobs.encode([(*key, *map(str, sums)) for key, sums in totals.items()]))
+    database.queue(_ADD, jobs.encode([(*key, *map(str, sums)) for key, sums in totals.items()]))
 
 
 def decayed(database: Database, weights: Mapping[int, float]) -> list[tuple[Account, float, float]]:

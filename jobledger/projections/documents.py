@@ -50,12 +50,11 @@ class Table(Generic[S]):
         return json.encode(rows)
 
     def save(self, database: Database, states: Iterable[S]) -> None:
-        database.call(self._save, self._encode(states))
+        database.queue(self._save, self._encode(states))
 
     def append(self, database: Database, batch: log.Batch, states: Iterable[S]) -> None:
         """Write events and the states that they lead to, in one statement."""
-        log.send(database, [*batch.parameters(None, False), self._encode(states)], self._append)
-        log.receive(database)
+        log.queue(database, [*batch.parameters(None, False), self._encode(states)], self._append)
 
     def load(self, database: Database, ids: Iterable[str]) -> list[S]:
         """Those that exist."""

@@ -69,15 +69,15 @@ def send_new(database: Database, events: list[bytes | None], rows: list[bytes]) 
     log.send(database, [*events, *rows], _APPEND_NEW)
 
 
-def send_changed(database: Database, events: list[bytes | None], jobs: Sequence[Job]) -> None:
+def queue_changed(database: Database, events: list[bytes | None], jobs: Sequence[Job]) -> None:
     if jobs:
-        log.send(database, [*events, encode(jobs)], _APPEND_CHANGED)
+        log.queue(database, [*events, encode(jobs)], _APPEND_CHANGED)
     else:
-        log.send(database, events)
+        log.queue(database, events)
 
 
 def save(database: Database, jobs: Sequence[Job]) -> None:
-    database.call(_SAVE, encode(jobs))
+    database.queue(_SAVE, encode(jobs))
 
 
 def differing(database: Database, jobs: Sequence[Job]) -> list[int]:

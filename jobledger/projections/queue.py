@@ -1,6 +1,6 @@
 """The `jobs` projection as matching and rescue read it. No query scans jobs that cannot run."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from msgspec import Struct, json
 
@@ -28,7 +28,12 @@ WITH RECURSIVE head AS (
     LATERAL (SELECT * FROM {_QUEUED} AND line <= last AND (line, shape) >
              (head.line, CASE WHEN nth < {FIRST_SHAPES} THEN head.shape ELSE {_LAST} END)
              {_ORDER} LIMIT 1) next)
-SELECT json_agg(head) FROM head
+SELECT json_agg(head), count(*) = 1 AND NOT EXISTS (
+    SELECT FROM (SELECT * FROM head LIMIT 1) one, LATERAL (
+        SELECT FROM {_QUEUED} AND line = one.line AND shape = one.shape
+        AND (ready_at, number, element) > (one.ready_at, one.number, one.element)
+        {_ORDER} LIMIT 1) next)
+FROM head
 """.encode()
 _OF_LINE = f"""
 WITH RECURSIVE head AS (
@@ -77,10 +82,16 @@ def _numbers(values: Collection[int]) -> bytes:
     return b"{%b}" % jobs.encode(list(values))[1:-1]
 
 
-def heads(database: Database, site: str) -> list[Job]:
-    """The first job of each shape, ready or not, in the lines that may want the site."""
-    spans = (b"%d" % bound for span in lines_for(site) for bound in span)
-    return jobs.decode(database.call(_HEADS, *spans)[0])
+def ask_heads(database: Database, site: str) -> Callable[[], tuple[list[Job], bool]]:
+    """Queue a query for the first job of each shape, ready or not, in the lines that may want the
+    site. Its answer also says whether that is one job with none behind it."""
+    request = database.queue(_HEADS, *(b"%d" % bound for span in lines_for(site) for bound in span))
+
+    def fetch() -> tuple[list[Job], bool]:
+        found, is_alone = database.row_of(request)
+        return jobs.decode(found), is_alone == b"t"
+
+    return fetch
 
 
 def heads_of_line(database: Database, line: int, shapes: Collection[int] | None) -> list[Job]:

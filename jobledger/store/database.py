@@ -1,6 +1,5 @@
 """One connection to the ledger's PostgreSQL, reopened when it is lost."""
 
-import select
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,14 +10,19 @@ from psycopg import errors, pq
 
 from jobledger.domain.errors import BadInput, JobledgerError, Refused, Unreachable
 from jobledger.store import migrations
+from jobledger.store.wire import Request, Row, Wire, first_row
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
 # A client that freezes must not keep its locks. And plans are cached, so one that was made while
 # a table was small has to suit it when it is large.
-_BEGIN = b"""BEGIN ISOLATION LEVEL READ COMMITTED;
-SET LOCAL idle_in_transaction_session_timeout = '4s';
-SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off;"""
+_BEGIN = (
+    b"BEGIN ISOLATION LEVEL READ COMMITTED",
+    b"SET LOCAL idle_in_transaction_session_timeout = '4s'",
+    b"SET LOCAL enable_seqscan = off",
+    b"SET LOCAL enable_bitmapscan = off",
+    b"SET LOCAL jit = off",
+)
 # A pooler makes up the process id that it greets its clients with, and so gets no row. And
 # compiling a list's query would take a hundred times as long as running it.
 _SET_UP_SESSION = "SELECT set_config('jit', 'off', false) WHERE pg_backend_pid() = %s"
@@ -81,7 +85,10 @@ class Database:
         self._start = start
         self._connection: psycopg.Connection[Any] | None = None
         self._in_transaction = False
-        self._prepared: dict[bytes, bytes] = {}
+        #: What goes with the transaction's next statement, and what follows its commit.
+        self._queued: list[Request] = []
+        self._afterwards: list[Request] = []
+        self._clock_reading: Request | None = None
         self._clock_offset = 0
         self._set_up = False
         #: The token's identity that events are recorded as, in place of the database role.
@@ -101,13 +108,16 @@ class Database:
         self._connection = None
 
     def connection(self) -> psycopg.Connection[Any]:
+        self.flush()
+        return self._opened()
+
+    def _opened(self) -> psycopg.Connection[Any]:
         connection = self._connection
         if self._in_transaction:
             if connection is None:
                 raise Unreachable("lost the connection to the ledger")
             return connection
-        # An idle connection has something to read only when the server has closed it.
-        if connection is None or connection.closed or self._idle.poll(0):
+        if connection is None or connection.closed or self._wire.has_hung_up():
             connection = self._open()
         return connection
 
@@ -121,9 +131,7 @@ class Database:
             self._start()
             connection = connect(self.url)
         self._connection = connection
-        self._idle = select.poll()
-        self._idle.register(connection.fileno(), select.POLLIN)
-        self._prepared.clear()
+        self._wire = Wire(connection, may_prepare=not is_pooled(connection))
         try:
             with self._translated(), _as_owner("open or upgrade"):
                 self._set_up, is_stale, clock = migrations.bring_up_to_date(connection)
@@ -152,7 +160,11 @@ class Database:
         """Make the schema, unless another client gets there first."""
         try:
             with self.transaction(), self._translated(), _as_owner("set up"):
-                if migrations.create(self.connection()):
+                try:
+                    is_new = migrations.create(self.connection())
+                finally:
+                    self._wire.forget()
+                if is_new:
                     self._set_up = True
                     first_events()
         except BaseException:
@@ -178,7 +190,11 @@ class Database:
             cursor = self.connection().execute(
                 query.encode(), parameters, prepare=prepare, binary=True
             )
-            return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
+            if cursor.pgresult and cursor.pgresult.nfields:
+                return cursor.fetchall()
+            if (cursor.statusmessage or "").startswith(("ALTER", "DROP")):
+                self._wire.forget()
+            return []
 
     def value(self, query: str, parameters: Parameters = None) -> Any:
         rows = self.rows(query, parameters)
@@ -189,97 +205,110 @@ class Database:
 
         Parameters are `$1`, `$2`, ... in text form. `receive` must come before any other call.
         """
-        connection = self.connection()
-        link = connection.pgconn
+        self._queued.append(Request(statement, parameters))
+        self._send()
+
+    def _send(self) -> None:
+        requests, self._queued = self._queued, []
+        self._opened()
         try:
-            if name := self._prepared.get(statement):
-                link.send_query_prepared(name, parameters)
-            elif is_pooled(connection):
-                link.send_query_params(statement, parameters)
-            else:
-                link.send_query_prepared(self._prepare(link, statement), parameters)
-            self._flush(link)
+            self._wire.send(requests)
         except BaseException as error:
             raise self._translate(error) from None
 
-    def _prepare(self, link: pq.abc.PGconn, statement: bytes) -> bytes:
-        name = b"jobledger_%d" % len(self._prepared)
-        link.send_prepare(name, statement)
-        self._flush(link)
-        self._result(link)
-        self._prepared[statement] = name
-        return name
-
-    def receive(self) -> list[bytes | None]:
+    def receive(self) -> Row:
         """The first row of the statement that `send` started, as text; [] if it has none."""
-        assert self._connection is not None
+        reading, self._clock_reading = self._clock_reading, None
         try:
-            result = self._result(self._connection.pgconn)
+            result = self._wire.receive()
         except BaseException as error:
             raise self._translate(error) from None
-        return [result.get_value(0, n) for n in range(result.nfields)] if result.ntuples else []
+        if reading is not None and reading.result is not None:
+            self.set_clock(int(first_row(reading.result)[-1] or 0))
+        return first_row(result)
 
-    def call(self, statement: bytes, *parameters: bytes | None) -> list[bytes | None]:
+    def call(self, statement: bytes, *parameters: bytes | None) -> Row:
         self.send(statement, parameters)
         return self.receive()
 
-    def _flush(self, link: pq.abc.PGconn) -> None:
-        while link.flush():
-            either = select.poll()
-            either.register(link.socket, select.POLLIN | select.POLLOUT)
-            either.poll()
-            link.consume_input()
+    def queue(
+        self,
+        statement: bytes,
+        *parameters: bytes | None,
+        binary: bool = False,
+        tells_time: bool = False,
+        after_commit: bool = False,
+    ) -> Request:
+        """In a transaction, save a round trip: the statement goes with the next one, or with the
+        commit, and that is where its error is raised. Outside one, it runs at once.
 
-    def _result(self, link: pq.abc.PGconn) -> pq.abc.PGresult:
-        results = []
-        while True:
-            while link.is_busy():
-                self._idle.poll()
-                link.consume_input()
-            if (result := link.get_result()) is None:
-                break
-            results.append(result)
-        for result in results:
-            if result.status == pq.ExecStatus.FATAL_ERROR:
-                raise errors.error_from_result(result)
-        return results[-1]
+        With `tells_time`, its last column is the server's clock. A statement `after_commit` holds
+        no lock up, and must only read.
+        """
+        request = Request(statement, parameters, binary)
+        if tells_time:
+            self._clock_reading = request
+        (self._afterwards if after_commit and self._in_transaction else self._queued).append(
+            request
+        )
+        if not self._in_transaction:
+            self.flush()
+        return request
+
+    def flush(self) -> None:
+        """Run what is queued."""
+        if self._queued:
+            self._send()
+            self.receive()
+
+    def row_of(self, request: Request) -> Row:
+        return first_row(self._result_of(request))
+
+    def rows_of(self, request: Request) -> list[Any]:
+        return self._wire.rows(self._result_of(request))
+
+    def _result_of(self, request: Request) -> pq.abc.PGresult:
+        if request.result is None:
+            self.flush()
+        assert request.result is not None, "its transaction failed, or has yet to commit"
+        return request.result
 
     @contextmanager
-    def transaction(self, first: bytes = b"") -> Iterator[list[bytes | None]]:
-        """Inside another transaction, this joins it.
-
-        The statement `first` saves a round trip by going with BEGIN, and its row is given.
-        """
+    def transaction(self) -> Iterator[None]:
+        """Inside another transaction, this joins it."""
         if self._in_transaction:
-            yield self.call(first) if first else []
+            yield
             return
-        link = self.connection().pgconn
-        self._in_transaction = True
+        link = self._opened().pgconn
+        self._in_transaction, self._queued = True, [*map(Request, _BEGIN)]
         try:
-            try:
-                link.send_query(_BEGIN + first)
-                self._flush(link)
-            except BaseException as error:
-                raise self._translate(error) from None
-            yield self.receive()
-            self.call(b"COMMIT")
+            yield
+            # The server would answer COMMIT with a silent rollback.
+            if self._opened() and link.transaction_status == pq.TransactionStatus.INERROR:
+                raise Refused("the database refused part of the change, so none of it was made")
+            self._queued += [Request(b"COMMIT"), *self._afterwards]
+            self.flush()
         except BaseException:
             self._roll_back()
             raise
         finally:
-            self._in_transaction = False
+            self._in_transaction, self._queued, self._afterwards = False, [], []
 
     @contextmanager
     def by_index(self) -> Iterator[None]:
         """Read no whole table, though the planner takes a queue's emptied index for a large one."""
-        first = b"" if self._in_transaction else b"SET LOCAL enable_bitmapscan = on"
-        with self.transaction(first):
+        is_outermost = not self._in_transaction
+        with self.transaction():
+            if is_outermost:
+                self.queue(b"SET LOCAL enable_bitmapscan = on")
             yield
 
     def _roll_back(self) -> None:
         if self._connection is None:
             return
         link = self._connection.pgconn
+        if self._wire.is_in_mid_sentence():
+            return self.close()
         if link.transaction_status in (pq.TransactionStatus.INTRANS, pq.TransactionStatus.INERROR):
             link.exec_(b"ROLLBACK")
         if link.transaction_status != pq.TransactionStatus.IDLE:
@@ -295,7 +324,7 @@ class Database:
     def _translate(self, error: BaseException) -> BaseException:
         link = self._connection.pgconn if self._connection else None
         lost = link is None or link.status == pq.ConnStatus.BAD
-        if link is None or lost or link.transaction_status == pq.TransactionStatus.ACTIVE:
+        if lost or self._wire.is_in_mid_sentence():
             # An interrupted statement leaves the connection in mid-sentence.
             self.close()
         if not isinstance(error, psycopg.Error):

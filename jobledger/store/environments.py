@@ -20,7 +20,7 @@ def get(database: Database, numbers: Collection[int]) -> dict[int, dict[str, str
 
 
 def drop(database: Database, numbers: Collection[int]) -> None:
-    database.call(
+    database.queue(
         b"DELETE FROM jobledger.private_environments WHERE number = ANY($1::bigint[])",
         b"{%b}" % json.encode(list(numbers))[1:-1],
     )

@@ -1,6 +1,6 @@
 """Heartbeats. A worker's lease covers every attempt that it holds, and writes no event."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from msgspec import json
@@ -34,8 +34,9 @@ def grant(database: Database, worker: str, joined: WorkerJoined, now: int) -> No
     )
 
 
-def renew(database: Database, worker: str, batch: int) -> Renewal | None:
-    row = database.call(
+def renew(database: Database, worker: str, batch: int) -> Callable[[], Renewal | None]:
+    """Queue the renewal, and give a function that fetches its answer."""
+    request = database.queue(
         b"""UPDATE jobledger.leases lease
             SET seen_at = jobledger.clock(), batch = greatest(lease.batch, $2), disturbed = false,
                 renewals = lease.renewals + 1
@@ -45,9 +46,13 @@ def renew(database: Database, worker: str, batch: int) -> Renewal | None:
         worker.encode(),
         b"%d" % batch,
     )
-    if not row:
-        return None
-    return Renewal(int(row[0] or 0), row[1] == b"t", row[2] == b"t", int(row[3] or 0))
+
+    def fetch() -> Renewal | None:
+        if not (row := database.row_of(request)):
+            return None
+        return Renewal(int(row[0] or 0), row[1] == b"t", row[2] == b"t", int(row[3] or 0))
+
+    return fetch
 
 
 def keep(database: Database, workers: Collection[str]) -> None:

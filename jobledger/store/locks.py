@@ -22,10 +22,15 @@ WHERE locktype = 'advisory' AND classid = 1785684588 AND objid IN (1, 2) AND gra
 
 
 @contextmanager
-def deciding(database: Database) -> Iterator[None]:
-    """A transaction in which nobody else changes an existing job, a site or the policy."""
-    with database.transaction(b"SELECT jobledger.lock(1), jobledger.clock()") as (_, clock):
-        database.set_clock(int(clock or 0))
+def deciding(database: Database, at_once: bool = True) -> Iterator[None]:
+    """A transaction in which nobody else changes an existing job, a site or the policy.
+
+    Unless it is taken `at_once`, the lock goes to the server ahead of the first statement.
+    """
+    with database.transaction():
+        database.queue(b"SELECT jobledger.lock(1), jobledger.clock()", tells_time=True)
+        if at_once:
+            database.flush()
         yield
 
 

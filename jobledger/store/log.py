@@ -1,6 +1,6 @@
 """Appending to the log, and reading it back."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from jobledger.domain.event import STORED_KEYS, Fact, Recorded
@@ -37,6 +37,10 @@ _SELECT = """SELECT notification_id, originator_id, originator_version, topic, s
 
 _VERSION = b"""SELECT (SELECT originator_version FROM jobledger.ledger_events
                        WHERE originator_id = $1 ORDER BY originator_version DESC LIMIT 1)"""
+_FIRST_EVENTS = f"""
+SELECT first.* FROM unnest(string_to_array((SELECT $1::text), E'\\n')) stream,
+LATERAL ({_SELECT} WHERE originator_id = stream AND originator_version = 1 LIMIT 1) first
+""".encode()
 
 
 class Appended(NamedTuple):
@@ -102,7 +106,19 @@ def _columns(streams: list[str], versions: list[int], types: list[str]) -> list[
 def send(
     database: Database, parameters: Sequence[bytes | None], statement: bytes = _APPEND_ALONE
 ) -> None:
-    database.send(statement, [*parameters[:7], database.identity, *parameters[7:]])
+    database.send(statement, _signed(database, parameters))
+
+
+def queue(
+    database: Database, parameters: Sequence[bytes | None], statement: bytes = _APPEND_ALONE
+) -> None:
+    """An append that is last in its transaction goes with the commit, and so frees its lock
+    without waiting for this process."""
+    database.queue(statement, *_signed(database, parameters))
+
+
+def _signed(database: Database, parameters: Sequence[bytes | None]) -> list[bytes | None]:
+    return [*parameters[:7], database.identity, *parameters[7:]]
 
 
 def receive(database: Database) -> Appended:
@@ -157,10 +173,16 @@ def read_stream(database: Database, stream: str) -> list[Recorded]:
 
 
 def read_first_events(database: Database, streams: Sequence[str]) -> list[Recorded]:
-    query = f"""SELECT first.* FROM unnest(string_to_array((SELECT %s::text), E'\\n')) stream,
-                LATERAL ({_SELECT} WHERE originator_id = stream AND originator_version = 1
-                         LIMIT 1) first"""
-    return _decoded(database.rows(query, ["\n".join(streams)]))
+    return ask_first_events(database, streams)() if database.is_set_up else []
+
+
+def ask_first_events(
+    database: Database, streams: Sequence[str], after_commit: bool = False
+) -> Callable[[], list[Recorded]]:
+    """Queue the query, and give a function that fetches its answer."""
+    names = "\n".join(streams).encode()
+    request = database.queue(_FIRST_EVENTS, names, binary=True, after_commit=after_commit)
+    return lambda: _decoded(database.rows_of(request))
 
 
 def read_named(database: Database, streams: Collection[str]) -> dict[str, list[Recorded]]:

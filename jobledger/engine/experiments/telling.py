@@ -1,6 +1,6 @@
 """Recording what a program says of the trials that it has asked for.
 
-Such a trial has no job, so a telling touches one stream, and takes three round trips.
+Such a trial has no job, so a telling touches one stream, and as a rule takes one round trip.
 """
 
 from contextlib import suppress
@@ -58,7 +58,7 @@ class Teller:
 
     def _write(self, telling: Telling, plan: Plan, known: Trial | None) -> Trial:
         database = self._database
-        with locks.deciding(database):
+        with locks.deciding(database, at_once=False):
             trial = known or self._load(f"{telling.experiment}.{telling.number}")
             peers = partial(experiments.checkpoints, database, trial)
             if facts := _decide(trial, plan, telling, peers, database.now()):

@@ -16,7 +16,7 @@ from jobledger.domain.worker import WorkerJoined
 from jobledger.engine import entry
 from jobledger.engine.changes import Changes
 from jobledger.engine.messages import CHUNK, Order
-from jobledger.engine.scheduling.heads import Heads
+from jobledger.engine.scheduling.heads import Asked, Heads
 from jobledger.engine.scheduling.scene import Present, SiteScene, Spending
 from jobledger.projections import experiments, queue, settings
 from jobledger.store import environments
@@ -46,8 +46,13 @@ class Claimer:
     def present(self, now: int) -> Present:
         return Present(self._database, self.policy, self._meters, self._spending, now)
 
-    def claim(self, changes: Changes, room: Room, site: Site) -> Claim:
-        """`site` has the quarantines of this very transaction."""
+    def ask(self) -> Asked | None:
+        """Queue the query that a claim begins with."""
+        joined = self._joined
+        return self._heads.ask() if joined.only is None or joined.pipeline is not None else None
+
+    def claim(self, changes: Changes, room: Room, site: Site, asked: Asked | None) -> Claim:
+        """`site` has the quarantines of this very transaction, and `asked` is still current."""
         now, joined, most = changes.now, self._joined, CHUNK
         present = self.present(now)
         if site.quarantines and joined.only is None and (under := site.quarantine_of(joined.host)):
@@ -60,7 +65,8 @@ class Claimer:
             only = tuple(int(trial.job) for trial in trials if trial.job)
         scene = SiteScene(present, site, only)
         if only is None:
-            heads = self._heads.read(scene, Ranking(self.policy, scene.standing, now))
+            heads = self._heads.read(scene, Ranking(self.policy, scene.standing, now), asked)
+            scene.has_no_backlog = self._heads.is_alone
             heads = heads if joined.only is None else list(filter(joined.is_for, heads))
         else:
             heads = sorted(queue.heads_among(self._database, only), key=arrival)
@@ -77,20 +83,26 @@ class Claimer:
         return Claim(jobs, due_at, plan.is_metered or self._heads.has_skipped)
 
 
-def orders(
+def ask_orders(
     database: Database, claimed: list[Job], context: Callable[[str], Context]
-) -> list[Order]:
+) -> Callable[[], list[Order]]:
+    """Specs never change, so they are read after the commit has let the locks go."""
     if not claimed:
-        return []
-    firsts = entry.submissions(database, {job.number for job in claimed})
-    inheriting = {job.number for job in claimed if job.needs.inherits_env}
-    private = environments.get(database, inheriting) if inheriting else {}
-    return [
-        Order(
-            job.id, job.attempt, str(job.owner), job.shape, job.needs,
-            entry.spec_of(first := firsts[job.number]), digest := str(first.context),
-            context(digest), job.sandboxes, private.get(job.number), first.trial,
-            job.native_id, job.started_at,
-        )
-        for job in claimed
-    ]  # fmt: skip
+        return list
+    fetch = entry.ask_submissions(database, {job.number for job in claimed}, after_commit=True)
+
+    def orders() -> list[Order]:
+        firsts = fetch()
+        inheriting = {job.number for job in claimed if job.needs.inherits_env}
+        private = environments.get(database, inheriting) if inheriting else {}
+        return [
+            Order(
+                job.id, job.attempt, str(job.owner), job.shape, job.needs,
+                entry.spec_of(first := firsts[job.number]), digest := str(first.context),
+                context(digest), job.sandboxes, private.get(job.number), first.trial,
+                job.native_id, job.started_at,
+            )
+            for job in claimed
+        ]  # fmt: skip
+
+    return orders

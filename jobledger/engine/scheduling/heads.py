@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Callable
 
 from jobledger.domain.job.state import Job
 from jobledger.domain.matching.matcher import Matcher, Scene
@@ -14,6 +15,8 @@ _WINDOW = 100
 #: Reading all of such a line takes at most this share of the time.
 _UPKEEP = 0.05
 
+Asked = Callable[[], tuple[list[Job], bool]]
+
 
 class Heads:
     def __init__(self, database: Database, matcher: Matcher) -> None:
@@ -22,10 +25,15 @@ class Heads:
         self._crowded: dict[int, tuple[float, list[int]]] = {}
         #: Whether the last reading passed over a line that a limit or the site had shut.
         self.has_skipped = False
+        #: Whether it found one job, with none behind it.
+        self.is_alone = False
 
-    def read(self, scene: Scene, ranking: Ranking) -> list[Job]:
+    def ask(self) -> Asked:
+        return queue.ask_heads(self._database, self._matcher.site.name)
+
+    def read(self, scene: Scene, ranking: Ranking, asked: Asked | None = None) -> list[Job]:
         """The first job of each shape that may matter, ready or not, in the order of arrival."""
-        found = queue.heads(self._database, self._matcher.site.name)
+        found, self.is_alone = (asked or self.ask())()
         self.has_skipped = False
         if len(found) >= queue.FIRST_SHAPES:
             sizes = Counter(job.line for job in found)

@@ -102,9 +102,11 @@ class SiteScene:
 
     def __init__(self, present: Present, site: Site, only: Sequence[int] | None) -> None:
         self._present, self._site, self._only = present, site, only
+        #: The queue is known to hold nothing behind its heads.
+        self.has_no_backlog = False
 
     def backlog(self, head: Job, most: int) -> Sequence[Job]:
-        return self._present.backlog(head, most, self._only)
+        return [head] if self.has_no_backlog else self._present.backlog(head, most, self._only)
 
     def used(self) -> Used:
         return self._present.used
