@@ -3,6 +3,8 @@
 import doctest
 import os
 import re
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,10 +20,12 @@ from jobledger.cli import main
 from jobledger.domain.policy.state import Policy
 from jobledger.domain.registry import EVENTS
 from jobledger.domain.sanity import CHECKS
+from tests.conftest import tool
 
 ROOT = Path(__file__).resolve().parents[1]
 DOCS, EXAMPLES = ROOT / "docs", ROOT / "examples"
-PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
+GUIDES = sorted(DOCS.glob("from/*.md"))
 
 
 def blocks(page, language):
@@ -48,12 +52,42 @@ def test_a_pages_python_runs(page, db):
     assert done.returncode == 0, done.stderr
 
 
-def test_the_quickstart_prints_what_it_shows(private_cli):
-    session = "".join(blocks(DOCS / "quickstart.md", "console"))
-    for step in re.split(r"(?m)^\$ ", session)[1:]:
+def follow(page):
+    """Save the files that it says to, and compare what its commands print with what it shows."""
+    files = re.findall(r"(?ms)^Save this as `(.*?)`.*?^```\w+\n(.*?)^```$", page.read_text())
+    for name, text in files:
+        Path(name).write_text(text)
+    steps = re.split(r"(?m)^\$ ", "".join(blocks(page, "console")))[1:]
+    assert steps
+    for step in steps:
         line, _, shown = step.partition("\n")
         printed = shell(line)
         assert doctest.OutputChecker().check_output(shown, printed, doctest.ELLIPSIS), printed
+
+
+def test_the_quickstart_prints_what_it_shows(private_cli):
+    follow(DOCS / "quickstart.md")
+
+
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
+def test_a_guides_example_prints_what_it_shows(page, db, workdir):
+    if page.stem == "sagemaker":
+        tool("bwrap")
+        shutil.copytree(EXAMPLES / "sagemaker", workdir, dirs_exist_ok=True)
+    follow(page)
+
+
+@pytest.mark.parametrize("page", GUIDES, ids=lambda page: page.name)
+def test_a_guides_table_names_real_commands_and_options(page):
+    table = page.read_text().partition("## Commands")[2].partition("\n## ")[0]
+    cells = re.findall(r"(?m)^\|.*\|(.*)\|$", table)[2:]
+    assert cells
+    for line in re.findall(r"`(.*?)`", "".join(cells)):
+        command, words = main, shlex.split(line)
+        while isinstance(command, click.Group):
+            command = command.get_command(None, words.pop(0))
+        options = {name for option in command.params for name in option.opts}
+        assert {word for word in words if re.match(r"--?\w", word)} <= options, line
 
 
 def readme_lines(section):
@@ -147,11 +181,11 @@ def test_the_diagram_has_every_state():
     assert set(re.findall(r"--> (\w+)", diagram)) == set(State)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists()
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
-            assert anchor in [heading.lower().replace(" ", "-").rstrip("?") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
