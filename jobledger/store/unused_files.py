@@ -73,13 +73,25 @@ def delete(database: Database, seized: Sequence[str]) -> None:
         database.rows(f"DELETE FROM jobledger.{table} WHERE digest = ANY(%s)", [list(seized)])
 
 
+def want_sandbox(database: Database, digest: str) -> None:
+    """One that waits for its first job starts its wait afresh."""
+    want(database, digest)
+    database.rows(
+        """UPDATE jobledger.sandboxes SET stored_at = jobledger.clock()
+           WHERE digest = %s AND NOT assigned AND stored_at < jobledger.clock() - %s""",
+        [digest, GRACE],
+    )
+
+
 def purge_unassigned(database: Database, stored_before: int) -> None:
     """Forget sandboxes that no job was ever assigned, and contents that nobody else has."""
-    old = "FROM jobledger.sandboxes WHERE NOT assigned AND stored_at < %s"
-    if found := [digest for (digest,) in database.rows(f"SELECT digest {old}", [stored_before])]:
-        with database.transaction():
-            seized = seize(database, found)
-            database.rows(f"DELETE {old} AND digest = ANY(%s)", [stored_before, seized])
+    with database.transaction():
+        gone = database.rows(
+            """DELETE FROM jobledger.sandboxes WHERE NOT assigned AND stored_at < %s
+               RETURNING digest""",
+            [stored_before],
+        )
+        if gone and (seized := seize(database, [digest for (digest,) in gone])):
             query = "SELECT digest FROM jobledger.sandboxes WHERE digest = ANY(%s)"
             shared = {digest for (digest,) in database.rows(query, [seized])}
             delete(database, [digest for digest in seized if digest not in shared])

@@ -19,4 +19,4 @@ def announce(database: Database, specs: Iterable[Spec | None]) -> None:
     for text in {spec.script.text for spec in naming if spec.script and not spec.script.digest}:
         unused_files.put(database, io.BytesIO(text.encode()))
     for name in {name for spec in naming for name in stored_sandboxes(spec)}:
-        unused_files.want(database, name)
+        unused_files.want_sandbox(database, name)

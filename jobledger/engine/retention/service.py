@@ -11,8 +11,9 @@ from jobledger.engine.retention.port import Cleaned
 from jobledger.projections import removals
 from jobledger.store.database import Database
 
-#: Between passes, and before the first under a new term, so that a slip can be taken back.
-PAUSE = 3600 * SECOND
+#: Workers do not act on a term until it has stood for this long, so that a slip can be taken back.
+TRIAL_PERIOD = 3600 * SECOND
+_BETWEEN_PASSES = 3600 * SECOND
 #: A pass that has made no step for this long was abandoned.
 _PATIENCE = 120 * SECOND
 
@@ -64,14 +65,14 @@ class RetentionService:
             self._pass = steps
         except (StopIteration, PolicyMovedError):
             pass
-        rest = _PATIENCE if self._pass else PAUSE
+        rest = _PATIENCE if self._pass else _BETWEEN_PASSES
         self._database.rows("UPDATE jobledger.cleaning SET due_at = jobledger.clock() + %s", [rest])
         return self._pass is not None
 
     def _begin(self) -> Iterator[None] | None:
         """Two passes at once would do no harm, but one is enough."""
         database, terms = self._database, removals.terms(self._database)
-        if not terms or any(database.now() - term.set_at < PAUSE for term in terms.values()):
+        if not terms or any(database.now() - term.set_at < TRIAL_PERIOD for term in terms.values()):
             return None
         claim = """UPDATE jobledger.cleaning SET due_at = jobledger.clock() + %s
                    WHERE due_at <= jobledger.clock() RETURNING true"""

@@ -170,3 +170,13 @@ def test_the_demo_is_lively_in_the_dark_on_a_narrow_screen(private_cli, visit):
     finally:
         demo.terminate()
         assert demo.wait(60) == 0
+
+
+def test_removed_output_says_when_and_on_whose_word(console, ledger):
+    ledger.submit(JobSpec(command="echo hello"))
+    ledger.work(until_idle=True)
+    ledger.set_policy(keep_output=0)
+    ledger.clean()
+    page = console()
+    page.goto("jobs/1")
+    expect(page.locator("[data-job-state]")).to_contain_text("under the policy that")
