@@ -24,8 +24,11 @@ _BEGIN = (
     b"SET LOCAL jit = off",
 )
 # A pooler makes up the process id that it greets its clients with, and so gets no row. And
-# compiling a list's query would take a hundred times as long as running it.
-_SET_UP_SESSION = "SELECT set_config('jit', 'off', false) WHERE pg_backend_pid() = %s"
+# compiling a list's query would take a hundred times as long as running it. An append outside a
+# transaction must see what was committed while it waited for the lock, on any server.
+_SET_UP_SESSION = """SELECT set_config('jit', 'off', false),
+set_config('bytea_output', 'hex', false),
+set_config('default_transaction_isolation', 'read committed', false) WHERE pg_backend_pid() = %s"""
 
 
 class Conflict(JobledgerError):
@@ -56,6 +59,9 @@ def connect(url: str) -> psycopg.Connection[Any]:
     options = defaults | options | {"client_encoding": "utf8"}
     try:
         connection = psycopg.connect(autocommit=True, **options)
+        if (major := connection.info.server_version // 10_000) < 14:
+            connection.close()
+            raise Refused(f"the server is PostgreSQL {major}: Jobledger needs 14 or later")
         if not connection.execute(_SET_UP_SESSION, [connection.info.backend_pid]).fetchone():
             connection.prepare_threshold = None
         return connection

@@ -45,8 +45,8 @@ def _candidates(prefer: str | None) -> Iterator[str]:
             yield os.path.dirname(os.path.realpath(program))
     if pg_config := shutil.which("pg_config"):
         yield _output(pg_config, "--bindir")
-    debian = glob.glob("/usr/lib/postgresql/*/bin")
-    yield from sorted(debian, key=lambda path: (len(path), path), reverse=True)
+    packaged = glob.glob("/usr/lib/postgresql/*/bin") + glob.glob("/usr/pgsql-*/bin")
+    yield from sorted(packaged, key=lambda path: (len(path), path), reverse=True)
     if conda := os.environ.get("CONDA_PREFIX"):
         yield f"{conda}/bin"
     yield f"{sys.prefix}/postgresql/bin"

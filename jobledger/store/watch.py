@@ -21,7 +21,8 @@ _HEAD = "SELECT max(notification_id) FROM jobledger.ledger_events"
 class Watch:
     """Listens on a connection of its own, and opens another if that is lost.
 
-    A pooler would hand the notices to somebody else, so there any new event counts as one.
+    A pooler would hand the notices to somebody else, and a standby has none, so there any new event
+    counts as one.
     """
 
     keeps_lease = False
@@ -32,6 +33,7 @@ class Watch:
         self._connection: psycopg.Connection[Any] | None = None
         self._retry_at = self._look_at = 0.0
         self._head: int | None = None
+        self._has_notices = False
         self._listen()
 
     def wait(self, seconds: float, others: Sequence[int] = ()) -> bool:
@@ -44,7 +46,7 @@ class Watch:
         if self._connection is None:
             poll.poll(seconds * 1000)
             return False
-        if is_pooled(self._connection):
+        if not self._has_notices:
             deadline = time.monotonic() + seconds
             while not self._has_moved(self._connection):
                 pause = max(min(deadline, self._look_at) - time.monotonic(), 0)
@@ -88,7 +90,9 @@ class Watch:
         self._retry_at = time.monotonic() + 1
         try:
             self._connection = connect(self._url)
-            if not is_pooled(self._connection):
+            is_standby = self._connection.info.parameter_status("in_hot_standby") == "on"
+            self._has_notices = not (is_standby or is_pooled(self._connection))
+            if self._has_notices:
                 self._connection.execute(f"LISTEN {self._channel}".encode())
         except (Unreachable, psycopg.OperationalError):
             self.close()
