@@ -20,6 +20,7 @@ from jobledger.domain.pipeline.definition import TYPES
 from jobledger.domain.policy.events import POLICY_STREAM
 from jobledger.domain.policy.state import Policy
 from jobledger.domain.resources.obfuscation import Obfuscation
+from jobledger.domain.retention import SETTINGS
 from jobledger.domain.sanity import CHECKS
 from jobledger.domain.site.description import Description
 from jobledger.domain.site.events import SITE_PREFIX
@@ -53,7 +54,8 @@ _KEPT = {
     "Plan": "concurrency max_trials max_duration",
     "Policy": """max_lfns max_sandbox_size retries infrastructure_retries backoff backoff_factor
                  backoff_max stall_after lost_after backfill ageing half_life quarantine_jobs
-                 max_priority quarantine_owners quick_failure probe_after""",
+                 max_priority quarantine_owners quick_failure probe_after keep_output
+                 keep_sandboxes keep_rerun_sandboxes""",
     "Quarantined": "probe_at more",
     "Resources": "cpus memory gpus",
     "Role": "replicas cpus memory gpus",
@@ -65,6 +67,7 @@ _KEPT = {
     "Stalled": "last_heard_at",
     "Stopping": "first_step factor",
     "Submitted": "key_index needs_scheduler",
+    "Term": "keep set_at",
     "TokenGranted": "expires_at",
     "TrialCancelled": "is_interrupted",
     "TrialOf": "experiment number",
@@ -90,7 +93,7 @@ _DROPPED = {"File.digest", "Script.digest"}
 _DROPPED |= {f"{each}.extensions" for each in ("Description", "Directory", "FileServer", "Grid")}
 #: Jobledger's own words, which tell nothing of a site.
 _WORDS = {"", EVERYONE, LOCAL, "PBS_ALL", "PBS_GENERIC", *BUILT_IN, *CHECKS}
-_WORDS |= {*Description.__struct_fields__, *CHANGEABLE, *TYPES}
+_WORDS |= {*Description.__struct_fields__, *CHANGEABLE, *TYPES, *SETTINGS}
 
 _NUMBERED = r"(job-\d+(\[\d+\])?|(experiment|pipeline|model)-\d+|(trial|step)-\d+\.\d+)(@\d+)?"
 _OWN = re.compile(rf"{_NUMBERED}|{LEDGER_STREAM}|{POLICY_STREAM}", re.ASCII)

@@ -31,6 +31,7 @@ from jobledger.domain.pipeline import events as pipeline
 from jobledger.domain.pipeline.definition import Branch, Retry, Step
 from jobledger.domain.policy.events import LimitSet, LimitUnset, PolicyChanged, Rule
 from jobledger.domain.registry import EVENTS, UPCASTERS
+from jobledger.domain.retention import Term
 from jobledger.domain.site import events as site
 from jobledger.domain.site.description import Description, Directory, FileServer, Grid
 from jobledger.domain.token import TokenGranted, TokenRevoked
@@ -45,6 +46,7 @@ AT = 4_102_444_800_000_000
 ACTOR = "alice"
 
 DIGEST = "ab" * 32
+TERM = Term("keep_output", 86400.0, "ann", AT, "full")
 AFTER = Dependency("afterok", "41[7]")
 CAPACITY = Resources(8, 1 << 34, 1)
 OUTCOME = Outcome(1, 9, 1.5, 4096, (File("output", "a.txt", 3, DIGEST, "cut"),), Raw(b'{"n":1}'))
@@ -114,6 +116,10 @@ SAMPLES = {
         job.Cancelled("not needed", OUTCOME, SIGHTING),
         job.Rerun("mended"),
         job.ReportRefused("ended", "job is cancelled", Cause.SIGNAL, OUTCOME),
+        job.OutputRemoved(TERM),
+        job.SandboxesRemoved(TERM),
+        experiment.ExperimentSandboxesRemoved(TERM),
+        pipeline.PipelineSandboxesRemoved(TERM),
         job.ArrayFilled(),
         job.Observed("far", "4711[3]"),
         job.Queued(SIGHTING),
