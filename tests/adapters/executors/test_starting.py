@@ -84,3 +84,9 @@ def test_a_job_never_gets_the_ledgers_credentials(ledger, run, monkeypatch):
         names = {line.partition("=")[0] for line in ledger.logs(id).decode().splitlines()}
         assert "JOBLEDGER_JOB_ID" in names
         assert not names & {"JOBLEDGER_DB", "JOBLEDGER_TOKEN", "PGPASSWORD"}
+
+
+def test_jobs_run_on_a_python_that_was_built_for_an_old_libc(ledger, run, monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    command, function = run({"command": "echo hi"}, {"function": "math:factorial", "args": [5]})
+    assert (ledger.logs(command), ledger.result(function)) == (b"hi\n", 120)

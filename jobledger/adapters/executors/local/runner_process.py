@@ -32,6 +32,16 @@ class Profile(NamedTuple):
     import_paths: tuple[str, ...] | None
 
 
+def _nameless_file() -> int:
+    """In memory, since tasks hold secrets. Conda's Pythons are built without `memfd_create`."""
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("inbox")
+    import tempfile
+
+    with tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as file:
+        return os.dup(file.fileno())
+
+
 class RunnerProcess:
     def __init__(self, profile: Profile, prefix: str, marker: str) -> None:
         self.profile = profile
@@ -43,7 +53,7 @@ class RunnerProcess:
         os.set_blocking(self.answers, False)
         with suppress(OSError):
             fcntl.fcntl(self.answers, fcntl.F_SETPIPE_SZ, 1 << 18)
-        self._inbox = os.memfd_create("inbox")
+        self._inbox = _nameless_file()
         #: Where each task that has not ended lies in the inbox.
         self._extents: deque[tuple[int, int]] = deque()
         self._partial = b""

@@ -1,5 +1,6 @@
 """Runs one job as a MOM does: in a session of its own, all of which it signals."""
 
+import ctypes
 import os
 import select
 import signal
@@ -9,6 +10,8 @@ from contextlib import suppress
 from tests.adapters.executors.batch.pbs.fake.state import HOST, opened
 
 KILL_DELAY = 2
+#: Conda's Pythons have no `os.pidfd_open`.
+PIDFD_OPEN = 434
 
 
 def main(directory, id):
@@ -18,7 +21,7 @@ def main(directory, id):
     log = job["Output_Path"].partition(":")[2].replace("^array_index^", job.get("array_index", ""))
     began = time.monotonic()
     pid = _launch(server, id, job, log)
-    ending = os.pidfd_open(pid)
+    ending = ctypes.CDLL(None).syscall(PIDFD_OPEN, pid, 0)
     exceeded = stopped_at = None
     while not select.select([ending], [], [], 0.03)[0]:
         if stopped_at is None:
