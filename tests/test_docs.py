@@ -95,10 +95,9 @@ def readme_lines(section):
     return "".join(re.findall(r"(?ms)^```sh\n(.*?)^```$", text)).replace("\\\n", "").splitlines()
 
 
-def test_the_readmes_commands_run(ledger, workdir):
-    (workdir / "fit.py").touch()
+def test_the_readmes_commands_run(ledger):
     printed = [shell(line) for line in readme_lines(0) if line.startswith("jobledger ")]
-    assert printed[0] == "hello\n"
+    assert (printed[0], printed[-2]) == ("hello\n", "7\n")
     assert ledger.count() == ledger.count(state="succeeded") > 1
 
 
