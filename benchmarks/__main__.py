@@ -12,6 +12,7 @@ from benchmarks.server import scratch_server
 _PARTS = (
     *("peers", "commands", "fairness", "control", "scale", "matching", "whatif", "imports"),
     *("past", "proof", "experiments", "http", "clusters", "pipelines", "pilots", "console"),
+    "features",
 )
 
 

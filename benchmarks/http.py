@@ -56,7 +56,7 @@ def fill(ledger: Ledger, url: str, count: int) -> Iterator[Row]:
         if batch % 10 == 5:
             ledger.submit(JobSpec(command=["false"], labels={"run": "rare"}, **odd))
         ledger.work(until_idle=True)
-    _catch_up(ledger)
+    catch_up(ledger)
     execute(url, "VACUUM ANALYZE")
     sizes = _sizes(url)
     yield Row("Written to PostgreSQL's WAL", f"{(sizes.pop('log') - written) / count:,.0f} B a job")
@@ -65,7 +65,7 @@ def fill(ledger: Ledger, url: str, count: int) -> Iterator[Row]:
     execute(url, "CHECKPOINT")
 
 
-def _catch_up(ledger: Ledger) -> None:
+def catch_up(ledger: Ledger) -> None:
     while ledger.port.proof.catch_up() | (not ledger.port.past.catch_up(wait=True).is_done):
         pass
 
@@ -225,7 +225,7 @@ def rates(ledger: Ledger) -> Iterator[Row]:
     """The two ways take turns. No server runs beside the direct one, to take CPU from it."""
 
     def measure(variables: dict[str, str]) -> tuple[float, float, float]:
-        _catch_up(ledger)
+        catch_up(ledger)
         with patch.dict("os.environ", variables), Ledger.open() as client:
             last = client.submit(next(naps(1)))
             single = 1000 / seconds(lambda: list(map(client.submit, naps(1000))))

@@ -13,7 +13,7 @@ _TRUE = JobSpec(command=["true"]).to_spec()
 _WIDTH = 100
 
 
-def _layers(count: int) -> Definition:
+def layers(count: int) -> Definition:
     """Each step needs two of the layer before."""
 
     def needs(n: int) -> tuple[str, ...]:
@@ -41,7 +41,7 @@ def rows(server: str) -> Iterator[Row]:
         each = median(lambda chain=chain: _run(server, chain)[1])
         work = f"A chain of 1,000 no-op {kind}, for each step"
         yield Row(work, f"{each:.1f} ms", target="under 10 ms", met=each < 10)
-    (_, small), (start, large) = (_run(server, _layers(count)) for count in (10_000, 100_000))
+    (_, small), (start, large) = (_run(server, layers(count)) for count in (10_000, 100_000))
     yield Row(
         "Start a graph of 100,000 steps", f"{start:.1f} s", target="under 15 s", met=start < 15
     )
