@@ -15,6 +15,7 @@ csv_option = click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 _encode = json.Encoder().encode
 #: JSON escapes the other control characters, but not these.
 _C1 = re.compile(b"\x7f|\xc2[\x80-\x9f]")
+_PLAIN = {type(None), bool, int, float}
 
 
 def print_json(value: object) -> None:
@@ -42,16 +43,13 @@ def print_rows(
             print_json(row)
         else:
             values = row if isinstance(row, dict) else structs.asdict(row)
-            writer.writerow([_csv_cell(to_builtins(values[name])) for name in columns])
+            cells = to_builtins([values[name] for name in columns])
+            writer.writerow([cell if type(cell) in _PLAIN else _csv_text(cell) for cell in cells])
         if flush:
             sys.stdout.flush()
     return as_json or as_csv
 
 
-def _csv_cell(value: Any) -> object:
-    if isinstance(value, dict | list | tuple):
-        value = _encode(value).decode()
-    if not isinstance(value, str):
-        return value
-    text = printable(value)
+def _csv_text(value: object) -> str:
+    text = printable(value if isinstance(value, str) else _encode(value).decode())
     return f"'{text}" if text.lstrip()[:1] in ("=", "+", "-", "@") else text
