@@ -66,7 +66,7 @@ class Installation:
         return libpq | {"JOBLEDGER_DB": self.url()}
 
     def url_and_password(self) -> tuple[str, str | None]:
-        from jobledger.store.database import split_password
+        from jobledger.store.connecting import split_password
 
         return split_password(self.url())
 

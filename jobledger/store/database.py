@@ -10,6 +10,7 @@ from psycopg import errors, pq
 
 from jobledger.domain.errors import BadInput, JobledgerError, Refused, Unreachable
 from jobledger.store import migrations
+from jobledger.store.connecting import connect, first_line, is_pooled
 from jobledger.store.wire import Request, Row, Wire, first_row
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
@@ -23,12 +24,6 @@ _BEGIN = (
     b"SET LOCAL enable_bitmapscan = off",
     b"SET LOCAL jit = off",
 )
-# A pooler makes up the process id that it greets its clients with, and so gets no row. And
-# compiling a list's query would take a hundred times as long as running it. An append outside a
-# transaction must see what was committed while it waited for the lock, on any server.
-_SET_UP_SESSION = """SELECT set_config('jit', 'off', false),
-set_config('bytea_output', 'hex', false),
-set_config('default_transaction_isolation', 'read committed', false) WHERE pg_backend_pid() = %s"""
 
 
 class Conflict(JobledgerError):
@@ -37,50 +32,6 @@ class Conflict(JobledgerError):
 
 class Busy(Unreachable):
     """Another client has held one of the ledger's locks for too long."""
-
-
-def connect(url: str) -> psycopg.Connection[Any]:
-    try:
-        options: dict[str, Any] = psycopg.conninfo.conninfo_to_dict(url)
-    except psycopg.ProgrammingError:
-        # The library's message would repeat the text, and with it any password.
-        raise BadInput(
-            "the database is not named by a PostgreSQL connection string: set JOBLEDGER_DB or "
-            "--db to one such as postgresql://user@host:5432/name"
-        ) from None
-    defaults: dict[str, Any] = {
-        "connect_timeout": 10,
-        "application_name": "jobledger",
-        # Without these, a server that vanishes leaves its clients waiting for hours.
-        "keepalives_idle": 10,
-        "keepalives_interval": 5,
-        "keepalives_count": 3,
-    }
-    options = defaults | options | {"client_encoding": "utf8"}
-    try:
-        connection = psycopg.connect(autocommit=True, **options)
-        if (major := connection.info.server_version // 10_000) < 14:
-            connection.close()
-            raise Refused(f"the server is PostgreSQL {major}: Jobledger needs 14 or later")
-        if not connection.execute(_SET_UP_SESSION, [connection.info.backend_pid]).fetchone():
-            connection.prepare_threshold = None
-        return connection
-    except psycopg.Error as error:
-        raise Unreachable(
-            f"cannot reach the ledger: {_first_line(error)}. Check that the server runs, and "
-            "JOBLEDGER_DB or --db"
-        ) from None
-
-
-def is_pooled(connection: psycopg.Connection[Any]) -> bool:
-    """If so, each transaction may get another session, and nothing may be left in one."""
-    return connection.prepare_threshold is None
-
-
-def split_password(url: str) -> tuple[str, str | None]:
-    options: dict[str, Any] = psycopg.conninfo.conninfo_to_dict(url)
-    password = options.pop("password", None)
-    return psycopg.conninfo.make_conninfo(**options), password
 
 
 class Database:
@@ -335,7 +286,7 @@ class Database:
             self.close()
         if not isinstance(error, psycopg.Error):
             return error
-        said = _first_line(error)
+        said = first_line(error)
         if lost:
             return Unreachable(f"lost the connection to the ledger: {said}")
         if isinstance(error, errors.UniqueViolation):
@@ -359,7 +310,7 @@ def _as_owner(verb: str) -> Iterator[None]:
         yield
     except errors.InsufficientPrivilege as error:
         raise Refused(
-            f"this database role may not {verb} the ledger ({_first_line(error)}): run a command "
+            f"this database role may not {verb} the ledger ({first_line(error)}): run a command "
             "as the ledger's owner first, and see the roles in docs/operations.md"
         ) from None
 
@@ -367,7 +318,3 @@ def _as_owner(verb: str) -> Iterator[None]:
 def _is_search(query: str) -> bool:
     """Its best plan depends on how rare its values are, which a cached plan cannot know."""
     return " ANY(%" in query and " LIMIT " in query
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]

@@ -30,17 +30,3 @@ def listing(database: Database) -> list[tuple[str, str, int, int, bool]]:
     return database.rows(
         "SELECT owner, digest, size, stored_at, assigned FROM jobledger.sandboxes ORDER BY 4"
     )
-
-
-def purge(database: Database, stored_before: int) -> None:
-    """Forget sandboxes that no job was ever assigned, and contents that nobody else has."""
-    gone = database.rows(
-        "DELETE FROM jobledger.sandboxes WHERE NOT assigned AND stored_at < %s RETURNING digest",
-        [stored_before],
-    )
-    for (digest,) in gone:
-        database.rows(
-            """DELETE FROM jobledger.blobs WHERE digest = %(digest)s AND NOT EXISTS (
-               SELECT FROM jobledger.sandboxes WHERE digest = %(digest)s)""",
-            {"digest": digest},
-        )

@@ -8,7 +8,8 @@ from typing import Any
 import psycopg
 
 from jobledger.domain.errors import Unreachable
-from jobledger.store.database import Database, connect, is_pooled
+from jobledger.store.connecting import connect, is_pooled
+from jobledger.store.database import Database
 
 EVENTS_CHANNEL = "ledger_events"
 WORK_CHANNEL = "jobledger_work"
