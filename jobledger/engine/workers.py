@@ -145,7 +145,10 @@ class Shift:
             for job in mine:
                 changes.record(job, decisions.revive(job, now))
         intake = Intake(changes, self._claimer, self._worker, held)
-        if renewal is None or request.batch > renewal.batch:
+        # A repeat may be a request that its worker gave up long ago, whose answer nobody hears.
+        # So it claims nothing, and whatever it tells is told again.
+        is_repeat = renewal is not None and request.batch <= renewal.batch
+        if not is_repeat:
             intake.take(request, self.joined, bool(renewal and renewal.has_suspects))
 
         more = has_adopted = False
@@ -159,7 +162,7 @@ class Shift:
             self._next_upkeep = now + int(HEARTBEAT * SECOND)
         if consequences.settle(changes) or more:
             answer.due_at = self._next_upkeep = now
-        if intake.has_stopped_one or has_adopted:
+        if intake.has_stopped_one or has_adopted or is_repeat:
             # The next sync then tells the worker what it holds.
             leases.disturb(database, [self._worker])
             answer.due_at = now
@@ -169,7 +172,7 @@ class Shift:
 
         claim = claims.Claim([])
         is_allowed = self.joined.has_site_token or intake.site.allows(self.joined.user)
-        if request.room and renewal is not None and is_allowed:
+        if request.room and renewal is not None and is_allowed and not is_repeat:
             changes.save_rows()
             heads = self._heads if changes.is_empty else None
             claim = self._claimer.claim(changes, request.room, intake.site, heads)
