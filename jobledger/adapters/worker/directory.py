@@ -1,12 +1,19 @@
 """A worker's directory. Its lock tells later workers on the machine whether it still lives."""
 
+import errno
 import fcntl
+import logging
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from jobledger.adapters.executors.local import processes, scratch
+
+_PROBE = 64 << 10
+
+logger = logging.getLogger("jobledger.worker")
 
 
 def token(ledger: str, worker: str) -> str:
@@ -26,6 +33,27 @@ def occupy(home: str, token: str) -> Iterator[str]:
             yield directory
         finally:
             _remove(directory)
+
+
+class Disk:
+    """On a full disk every job fails at once, so a worker that went on would empty the queue."""
+
+    def __init__(self, directory: str) -> None:
+        self._directory = directory
+        self._was_full = False
+
+    def is_full(self) -> bool:
+        is_full = False
+        try:
+            with tempfile.TemporaryFile(dir=self._directory) as file:
+                file.write(bytes(_PROBE))
+        except OSError as error:
+            is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        if is_full != self._was_full:
+            news = "is full, so no job is taken for now" if is_full else "has room again"
+            logger.warning("the disk of %s %s", self._directory, news)
+        self._was_full = is_full
+        return is_full
 
 
 def dead_workers(home: str, ledger: str) -> Iterator[str]:

@@ -64,6 +64,11 @@ class PilotExecutor(LocalExecutor):
         self._doubts: list[tuple[float, End]] = []
         self._alarm: threading.Timer | None = None
         self.farewell: str | None = None
+        # A worker that waits for the ledger does not poll, and must leave in time all the same.
+        left = min(tenure.until - time.monotonic(), threading.TIMEOUT_MAX)
+        self._closing_time = threading.Timer(left, self._leave, ["its walltime was nearly over"])
+        self._closing_time.daemon = True
+        self._closing_time.start()
 
     def room(self) -> Room:
         return replace(super().room(), seconds=max(self._tenure.until - time.monotonic(), 0))
@@ -88,13 +93,12 @@ class PilotExecutor(LocalExecutor):
         seen.reports = reports + self._settled(now)
         if seen.reports or self.held():
             self._busy_at = now
-        if now >= self._tenure.until:
-            self._leave("its walltime was nearly over")
-        elif now - self._busy_at > max(self._tenure.idle, 1):
+        if now - self._busy_at > max(self._tenure.idle, 1):
             self._leave("it was idle")
         return seen
 
     def close(self) -> None:
+        self._closing_time.cancel()
         if self._alarm is not None:
             self._alarm.cancel()
             self._alarm.join()

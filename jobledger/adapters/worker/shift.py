@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from jobledger.adapters.executors.contract import Adopting, AttemptId, Executor, Observations
+from jobledger.adapters.worker.directory import Disk
 from jobledger.adapters.worker.stopping import Stopping
 from jobledger.domain.errors import Unreachable
 from jobledger.domain.job.events import Cause
@@ -51,8 +52,10 @@ class Shift:
         stopping: Stopping,
         ended: Counter[str],
         keeper: "Keeper | None" = None,
+        disk: Disk | None = None,
     ) -> None:
-        self._keeper = keeper
+        self._keeper, self._disk = keeper, disk
+        self._is_cramped = False
         self._port, self._worker, self._executor = port, member.worker, executor
         self._clock, self._stopping, self._ended = clock, stopping, ended
         self._adopting = executor if isinstance(executor, Adopting) else None
@@ -103,6 +106,7 @@ class Shift:
                 if (
                     until_idle
                     and is_empty
+                    and not self._is_cramped
                     and not (answer.orders or answer.pending or self._unsent or self._unknown)
                     and not (self._keeper and self._keeper.has_work(self._port))
                 ):
@@ -159,7 +163,9 @@ class Shift:
         sent, self._unsent = self._unsent, Observations()
         confirmed, self._unconfirmed = self._unconfirmed, []
         self._batch += 1
-        room = self._executor.room() if claims and not confirmed else None
+        if self._disk and (self._is_cramped or any(_has_failed(each) for each in sent.reports)):
+            self._is_cramped = self._disk.is_full()
+        room = self._executor.room() if claims and not (confirmed or self._is_cramped) else None
         if room and self._keeper:
             room = replace(room, spares_pilots=True)
         request = Sync(
@@ -232,6 +238,8 @@ class Shift:
                 if not request.wants_held:
                     logger.warning("%s; trying again", error)
                 request.wants_held = True
+                if not (request.reports or self._executor.held()):
+                    self._gather()  # There is nothing to see, but a pilot notices that it is idle.
                 if self._stopping.is_asked and (
                     self._stopping.is_overdue or not self._executor.held()
                 ):
@@ -244,3 +252,7 @@ class Shift:
                 if request.wants_held:
                     logger.warning("reached the ledger again")
                 return answer
+
+
+def _has_failed(report: Report) -> bool:
+    return type(report) is End and report.cause is not None

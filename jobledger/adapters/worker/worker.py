@@ -3,6 +3,7 @@
 import logging
 import os
 import signal
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -26,6 +27,7 @@ from jobledger.domain.errors import BadInput, Forbidden, Unreachable
 from jobledger.domain.quantities import SECOND
 from jobledger.domain.site.state import Site
 from jobledger.domain.worker import WorkerJoined
+from jobledger.engine.messages import HEARTBEAT
 from jobledger.engine.port import Port
 
 #: What a remote site is taken to have, of whatever it sets no bound on.
@@ -92,13 +94,29 @@ class Worker:
     def run(self, until_idle: bool = False, on_join: Callable[[], None] | None = None) -> None:
         """Work until stopped. In the main thread, SIGTERM and Ctrl-C act as `stop`."""
         with closing(self._port), self._stopping.on_signals():
-            while self._shift(until_idle, on_join) and not self._stopping.is_asked:
+            has_expired = self._shift(until_idle, on_join)
+            while has_expired and not self._stopping.is_asked:
                 logger.warning(
                     "%s was silent for too long and lost its lease; joining again", self.id
                 )
-                on_join = None
+                has_expired = self._shift_again(until_idle)
         if self._stopping.signal == signal.SIGINT:
             raise KeyboardInterrupt
+
+    def _shift_again(self, until_idle: bool) -> bool:
+        """What cost it its lease may not be over yet. A pilot does not wait: another will come."""
+        joined, complaint = threading.Event(), None
+        while not self._stopping.is_asked:
+            try:
+                return self._shift(until_idle, joined.set)
+            except (Unreachable, OSError) as error:
+                if joined.is_set() or self._tenure:
+                    raise
+                if type(error) is not complaint:
+                    logger.warning("cannot join yet: %s; trying again", error)
+                complaint = type(error)
+                time.sleep(HEARTBEAT)
+        return False
 
     def _shift(self, until_idle: bool, on_join: Callable[[], None] | None) -> bool:
         """True if it ended because the lease expired."""
@@ -136,7 +154,8 @@ class Worker:
 
                     keeper = Keeper(port.another(), member.ledger, member.site, self._access)
                     stack.enter_context(keeping(keeper))
-                shift = Shift(port, member, steps, clock, self._stopping, self.ended, keeper)
+                disk = directory.Disk(place)
+                shift = Shift(port, member, steps, clock, self._stopping, self.ended, keeper, disk)
                 if joined.only is None and not (port.is_remote or tenure):
                     stack.enter_context(following(port.another(), lambda: shift.reports))
                 shift.work(watch, until_idle)
