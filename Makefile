@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint bench postgresql kubernetes tools slurm
+.PHONY: install demo test lint bench chaos postgresql kubernetes tools slurm
 
 install: .venv/installed postgresql
 
@@ -40,3 +40,7 @@ lint: .venv/installed
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: install
+	@sh scripts/install-chaos.sh
+	$(BIN)/python -m chaos $(ARGS)

@@ -1,0 +1,1 @@
+SELECT jsonb_array_elements_text(it -> 'processes') FROM records WHERE file = 'end'

@@ -1,0 +1,1 @@
+"""Bugs that are put into the running product from outside, for the checker to find."""

@@ -1,0 +1,1 @@
+"""What the product runs on, made so that it can be broken."""

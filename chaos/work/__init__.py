@@ -1,0 +1,1 @@
+"""The work that goes on meanwhile, and the evidence that it leaves."""
