@@ -72,6 +72,9 @@ def logs(job: str, attempt: int | None, follow: bool, only: Stream | None, as_js
                 return output.show(waiter.follow(id, attempt, until=attempt))
             waiter.wait([id])
     chosen = ledger.attempt(id, attempt)
+    for file in chosen.outcome.files:
+        if file.role in _STREAMS and file.note:
+            terminal.warn(f"warning: its {file.role}: {terminal.printable(file.note)}")
     if as_json:
         texts = {s: b"".join(waiting.read(ledger.port, id, chosen, s)) for s in _STREAMS}
         decoded = {stream: text.decode(errors="replace") for stream, text in texts.items()}

@@ -16,6 +16,7 @@ from jobledger.engine.port import Port
 
 #: What moving files can fail with, through no fault in the worker.
 FILE_ERRORS = (OSError, Refused, tarfile.TarError)
+_STREAMS = ("stdout", "stderr")
 
 
 def conclude(
@@ -81,4 +82,12 @@ def _upload(
 
 
 def with_files(report: End, files: tuple[File, ...]) -> End:
-    return replace(report, outcome=replace(report.outcome, files=report.outcome.files + files))
+    """A runner's note that a stream is not whole goes on what was kept of that stream."""
+    earlier = report.outcome.files
+    if lost := {
+        file.role: file.note for file in earlier if file.role in _STREAMS and not file.size
+    }:
+        files = tuple(replace(file, note=lost.get(file.role, file.note)) for file in files)
+        kept = lost.keys() & {file.role for file in files}
+        earlier = tuple(file for file in earlier if file.role not in kept)
+    return replace(report, outcome=replace(report.outcome, files=earlier + files))

@@ -52,6 +52,7 @@ def main() -> None:
         task = _decode(os.pread(inbox, length, offset))
         kind = commands if task.spec.function is None else functions
         try:
+            streams.renew()
             began = kind.prepare(task)
         except (OSError, BadInput) as error:
             say(wire.Ended(time.monotonic_ns(), NO_OUTCOME, Cause.STAGING, _describe(error)))

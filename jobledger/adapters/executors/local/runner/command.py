@@ -8,6 +8,8 @@ import signal
 import time
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from jobledger.adapters.executors.local import processes, wire
 from jobledger.adapters.executors.local.invocation import Invocation, Setting
 from jobledger.adapters.executors.local.runner import children, launch
@@ -32,7 +34,7 @@ class Commands:
     @cached_property
     def _relay(self) -> Relay:
         """Made on demand, since a runner of functions must leave SIGCHLD to them."""
-        return Relay()
+        return Relay(self._streams.note_loss)
 
     def prepare(self, task: wire.Task) -> wire.Began:
         around = task.surroundings
@@ -96,7 +98,7 @@ class Commands:
         elif number == errno.ENOEXEC:
             reason = "not a program; a script needs a #! line"
         message = f"{program}: {reason}"
-        os.write(2, f"{message}\n".encode(errors="replace"))
+        self._streams.complain(f"{message}\n")
         outcome = Outcome(exit_code=127 if number == errno.ENOENT else 126)
         at = time.monotonic_ns()
         return self._ended(at, outcome, Cause.EXIT_CODE, message)
@@ -104,6 +106,8 @@ class Commands:
     def _ended(
         self, at: int, outcome: Outcome, cause: Cause | None, message: str | None
     ) -> wire.Ended:
+        if losses := self._streams.take_losses():
+            outcome = replace(outcome, files=losses)
         copied = self._streams.copy_back()
         has_output = self._streams.finish(self._is_trial)
         return wire.Ended(at, outcome, cause, message, has_output, copied=copied)

@@ -16,6 +16,7 @@ from jobledger.adapters.executors.local import processes, wire
 from jobledger.adapters.executors.local.runner import children, launch
 from jobledger.adapters.executors.local.runner.leftovers import Leftovers
 from jobledger.adapters.executors.local.runner.peak import Peak
+from jobledger.adapters.executors.local.runner.printing import forgiving
 from jobledger.adapters.executors.local.runner.streams import Streams
 from jobledger.domain import strict_json
 from jobledger.domain.job.events import NO_RESULT, Cause, Outcome
@@ -45,8 +46,9 @@ class Functions:
         sys.path[:0] = import_paths
         # Byte code is keyed by whole seconds, and would hide an edit made within one.
         sys.dont_write_bytecode = True
-        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-        self._stdout, self._stderr = sys.stdout, sys.stderr
+        self._stdout, self._stderr = (forgiving(s, streams) for s in (sys.stdout, sys.stderr))
+        vars(sys).update(stdout=self._stdout, __stdout__=self._stdout)
+        vars(sys).update(stderr=self._stderr, __stderr__=self._stderr)
 
     def prepare(self, task: wire.Task) -> wire.Began:
         os.chdir(task.directory)
@@ -83,27 +85,39 @@ class Functions:
         is_forked = os.getpid() != self._pid
         is_changed = not is_forked and self._leftovers.settle()
         at = time.monotonic_ns()
-        with suppress(ValueError, OSError, AttributeError):
-            self._stdout.flush()
-            self._stderr.flush()
+        for standard, stream in enumerate((self._stdout, self._stderr), 1):
+            try:
+                stream.flush()
+            except OSError as error:
+                self._streams.note_loss(standard, error)
+            except (ValueError, AttributeError):
+                continue
+        losses = self._streams.take_losses()
         if is_forked:
             os._exit(code)  # The function forked, and this is its child.
         children.libc.fflush(None)
         # Whatever started those children may still count on them, so it goes too.
         is_last = is_changed or children.any_left() or not self._has_its_streams()
+        # What could not be written may still be in its buffer, and would become the next job's.
+        is_last |= bool(losses)
         if is_last:
             children.end_all(grace=0.5)
         cpu, faults = _usage()
         # Memory grows only by page faults, so most short jobs are spared the look at /proc.
         grown = self._peak.take(self._baseline) if faults > faults_before else None
+        cause = Cause.EXIT_CODE if code else None
         if is_large := len(result) > _INLINE_RESULT:
-            with open(self._streams.path("result"), "wb") as file:
-                file.write(result)
+            try:
+                with open(self._streams.path("result"), "wb") as file:
+                    file.write(result)
+            except OSError as error:
+                cause, message = Cause.STAGING, f"cannot keep its result: {error.strerror}"
+                with suppress(OSError):
+                    os.unlink(self._streams.path("result"))
             result = NO_RESULT
         if len(sys.modules) != len(self._known):
             self._note_sources()
-        outcome = Outcome(code, None, round(cpu - cpu_before, 3), grown, (), result)
-        cause = Cause.EXIT_CODE if code else None
+        outcome = Outcome(code, None, round(cpu - cpu_before, 3), grown, losses, result)
         copied = self._streams.copy_back()
         has_output = self._streams.finish(is_large or task.trial is not None)
         return wire.Ended(at, outcome, cause, message, has_output, is_last, copied)
@@ -140,14 +154,14 @@ class Functions:
             if exit.code is None or isinstance(exit.code, int):
                 code = (exit.code or 0) & 0xFF
                 return code, f"exited with status {code}" if code else None, NO_RESULT
-            print(exit.code, file=sys.stderr)
+            self._streams.complain(f"{exit.code}\n")
             return 1, "exited with status 1", NO_RESULT
         except BaseException as error:
             import traceback
 
             frames = error.__traceback__ and error.__traceback__.tb_next
             text = "".join(traceback.format_exception(type(error), error, frames))
-            os.write(2, text.encode(errors="backslashreplace"))
+            self._streams.complain(text)
             if has_returned:
                 return 1, "its result is not JSON", NO_RESULT
             doing = "" if spec.function in self._functions else f" on importing {spec.function}"

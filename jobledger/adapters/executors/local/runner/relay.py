@@ -6,6 +6,7 @@ A command gets pipes, because `echo x > /dev/stderr` would empty a file of all t
 import os
 import select
 import signal
+from collections.abc import Callable
 from contextlib import suppress
 
 _PIECE = 1 << 16
@@ -14,7 +15,8 @@ _PIECE = 1 << 16
 class Relay:
     """The pipes serve one command after another."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_loss: Callable[[int, OSError], None]) -> None:
+        self._on_loss = on_loss
         self._pipes = {standard: os.pipe() for standard in (1, 2)}
         child_ended, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -39,9 +41,13 @@ class Relay:
         for source, _ in ready:
             data = os.read(source, _PIECE)
             if standard := self._targets.get(source):
-                _write(standard, data)
+                try:
+                    _write(standard, data)
+                except OSError as error:
+                    self._on_loss(standard, error)
                 if standard in self._shared:
-                    _write(self._shared[standard], data)
+                    with suppress(OSError):  # It is only a copy.
+                        _write(self._shared[standard], data)
         return bool(ready)
 
     def drain(self) -> None:
@@ -50,7 +56,5 @@ class Relay:
 
 
 def _write(descriptor: int, data: bytes) -> None:
-    # A full disk loses output, and must not lose the job as well.
-    with suppress(OSError):
-        while data:
-            data = data[os.write(descriptor, data) :]
+    while data:
+        data = data[os.write(descriptor, data) :]

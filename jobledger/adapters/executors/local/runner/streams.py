@@ -3,9 +3,11 @@
 import os
 import stat
 from contextlib import suppress
+from typing import Literal
 
 from jobledger.adapters.executors.local import wire
 from jobledger.adapters.executors.local.invocation import Invocation
+from jobledger.domain.job.events import File
 
 _WRITE = os.O_WRONLY | os.O_CREAT | os.O_APPEND
 _STANDARD = {"/dev/stdout": 1, "/dev/stderr": 2, "/dev/fd/1": 1, "/dev/fd/2": 2}
@@ -24,7 +26,11 @@ class Streams:
         self._files: dict[int, tuple[int, wire.Tap]] = {}
         #: By stream: a descriptor of a file that other jobs write too, which gets a copy.
         self.shared: dict[int, int] = {}
-        self._open()
+        #: By stream: why some of the job's output could not be written.
+        self._losses: dict[int, File] = {}
+        self._own: list[int] = []
+        self._is_spent = True
+        self.renew()
 
     def kept(self) -> dict[int, int]:
         """Those of stdout and stderr that go to the runner's own files, and to which."""
@@ -35,14 +41,33 @@ class Streams:
     def path(self, name: str) -> str:
         return wire.output_path(self._prefix, self.generation, name)
 
-    def _open(self) -> None:
-        self._own = [
-            os.open(os.devnull, os.O_RDONLY),
-            os.open(self.path("stdout"), _WRITE, 0o600),
-            os.open(self.path("stderr"), _WRITE, 0o600),
-        ]
-        self._redirected = True
+    def renew(self) -> None:
+        """Have files for the next job, unless the last ones still serve."""
+        if not self._is_spent:
+            return
+        while self._own:
+            os.close(self._own.pop())
+        self._own.append(os.open(os.devnull, os.O_RDONLY))
+        for name in ("stdout", "stderr"):
+            self._own.append(os.open(self.path(name), _WRITE, 0o600))
+        self._is_spent, self._redirected = False, True
         self.restore()
+
+    def note_loss(self, standard: int, error: OSError) -> None:
+        """A full disk loses output, and must not lose the job as well."""
+        role: Literal["stdout", "stderr"] = "stdout" if standard == 1 else "stderr"
+        note = f"some of it was lost on the worker: {error.strerror}"
+        self._losses[standard] = File(role, role, note=note)
+
+    def complain(self, text: str) -> None:
+        try:
+            os.write(2, text.encode(errors="backslashreplace"))
+        except OSError as error:
+            self.note_loss(2, error)
+
+    def take_losses(self) -> tuple[File, ...]:
+        losses, self._losses = self._losses, {}
+        return tuple(losses.values())
 
     def restore(self) -> None:
         if self._redirected:
@@ -126,8 +151,8 @@ class Streams:
         self.restore()
         if not (is_due or os.lseek(stdout, 0, os.SEEK_END) or os.lseek(stderr, 0, os.SEEK_END)):
             return False
-        for descriptor in self._own:
-            os.close(descriptor)
         self.generation += 1
-        self._open()
+        self._is_spent = True
+        with suppress(OSError):  # That is the next job's trouble, and not this one's.
+            self.renew()
         return True
