@@ -5,6 +5,7 @@ from botocore.stub import ANY
 from msgspec.structs import replace
 
 from jobledger.adapters.client import context
+from jobledger.adapters.client.supervising import working
 from jobledger.domain.job.work import Placement
 from jobledger.domain.pipeline.definition import Definition, Step
 from jobledger.engine.pipelines.messages import Kickoff
@@ -39,6 +40,15 @@ def test_the_sdks_pipeline_runs_on_a_sagemaker_site(aws, site, cli, ledger, accu
     assert transform["TransformResources"]["InstanceType"] == "ml.c5.xlarge"
     assert aws.requests["CreateModelPackage"]["ClientToken"]
     assert cli("logs", run.steps()[0].job).stdout == "working\n"
+
+
+def test_stopping_a_pipeline_stops_its_job(aws, site, ledger, eventually):
+    run = ledger.start_pipeline(EXAMPLE, site="aws")
+    with working(ledger.worker(site="aws")):
+        [name] = eventually(lambda: aws.jobs)
+        run.stop()
+        eventually(lambda: aws.status(name) == "Stopped")
+    assert run.steps()[0].state == "cancelled" and aws.jobs == [name]
 
 
 @pytest.fixture
