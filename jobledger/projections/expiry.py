@@ -4,13 +4,13 @@ A dry run and a real one ask by the same conditions. Each is about `use`, a row 
 """
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jobledger.domain.experiment import events as experiment
 from jobledger.domain.job.ids import job_id
 from jobledger.domain.pipeline import events as pipeline
 from jobledger.domain.retention import OUTPUT, RERUNS, SANDBOXES
-from jobledger.store.database import Database
+from jobledger.store.database import Database, Parameters
 from jobledger.store.unused_files import IS_WANTED
 
 #: For every setting, the time before which things must have ended. 0 keeps them all.
@@ -79,20 +79,28 @@ class File(NamedTuple):
     is_recent: bool
 
 
+def _rows(database: Database, query: str, parameters: Parameters) -> list[Any]:
+    """A transaction keeps the planner to indexes. A table just filled has no statistics yet."""
+    with database.transaction():
+        return database.rows(query, parameters)
+
+
 def users(database: Database, kind: str, after: Key, limit: int) -> list[Key]:
-    return database.rows(
+    return _rows(
+        database,
         f"""SELECT DISTINCT number, element FROM (
                 SELECT number, element FROM jobledger.file_uses
-                WHERE kind = %s AND (kind, number, element) > (%s, %s, %s)
+                WHERE kind = %s AND (number, element) > (%s, %s)
                 ORDER BY kind, number, element LIMIT {int(limit)}) page ORDER BY 1, 2""",
-        [kind, kind, *after],
+        [kind, *after],
     )
 
 
 def due(database: Database, kind: str, keys: Sequence[Key], cuts: Cuts) -> list[Key]:
     """Those of the users whose files may go."""
     numbers, elements = map(list, zip(*keys, strict=True))
-    return database.rows(
+    return _rows(
+        database,
         f"""SELECT number, element FROM unnest(%(numbers)b::bigint[], %(elements)b::integer[])
                  use(number, element)
             WHERE {_IS_DUE[kind]} AND EXISTS (SELECT FROM jobledger.file_uses WHERE kind = %(kind)s
@@ -106,13 +114,13 @@ def live_output(database: Database, keys: Sequence[Key], delete: bool) -> int:
     rest = "FROM jobledger.live_output WHERE job = ANY(%s)"
     size = "octet_length(data)"
     query = f"DELETE {rest} RETURNING {size}" if delete else f"SELECT {size} {rest}"
-    return sum(each for (each,) in database.rows(query, [[job_id(*key) for key in keys]]))
+    return sum(each for (each,) in _rows(database, query, [[job_id(*key) for key in keys]]))
 
 
 def digests(database: Database, after: str, limit: int) -> list[str]:
     query = f"""SELECT digest FROM jobledger.blobs WHERE digest > %s AND chunk = 0
                 ORDER BY digest LIMIT {int(limit)}"""
-    return [digest for (digest,) in database.rows(query, [after])]
+    return [digest for (digest,) in _rows(database, query, [after])]
 
 
 def files(database: Database, names: Sequence[str], cuts: Cuts, supposing: bool) -> list[File]:
@@ -121,7 +129,8 @@ def files(database: Database, names: Sequence[str], cuts: Cuts, supposing: bool)
     A sandbox that waits for its first job is needed, and one that is stored again starts afresh.
     """
     lasts = f"AND ({_ANY_IS_DUE}) IS NOT TRUE" if supposing else ""
-    rows = database.rows(
+    rows = _rows(
+        database,
         f"""SELECT digest,
                 (SELECT sum(octet_length(data)) FROM jobledger.blobs WHERE digest = blob.digest),
                 NOT EXISTS (SELECT FROM jobledger.file_uses use

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from jobledger.domain.errors import Refused
 from jobledger.domain.event import Event, Recorded
 from jobledger.domain.experiment import events as experiment
 from jobledger.domain.job import events as job
@@ -35,7 +36,7 @@ _ENDS: dict[type[Event], str] = {
 }
 #: Most events name no file, and the server can tell without their being decoded.
 _MARKS = '"digest"', SANDBOX_PREFIX, '"documents"', '"candidates"'
-_TYPES = [kind.TYPE for kind in (*_ENDS, pipeline.ModelRegistered)]
+_TYPES = [*(kind.TYPE for kind in _ENDS), pipeline.ModelRegistered.TYPE]
 _READ = f"""
 SELECT notification_id, originator_id, originator_version, topic, state
 FROM jobledger.ledger_events WHERE notification_id > %s AND notification_id <= %s
@@ -51,10 +52,17 @@ class Use(NamedTuple):
     name: str | None
 
 
-def advance(database: Database) -> bool:
-    """Follow a step's worth of the log. True if there is more."""
+def advance(database: Database, wait: bool = True) -> bool:
+    """Follow a step's worth of the log. True if there is more, or somebody else is at it.
+
+    In a transaction of the caller's, nobody else moves it until that ends.
+    """
     with database.transaction():
-        start = database.value("SELECT position FROM jobledger.cleaning FOR UPDATE")
+        query = "SELECT position FROM jobledger.cleaning FOR UPDATE" + " SKIP LOCKED" * (not wait)
+        if (start := database.value(query)) is None:
+            if wait:
+                raise Refused("the table jobledger.cleaning has lost its row: insert (0, 0)")
+            return True
         head = log.head(database)
         end = min(start + STEP, head)
         events = (codec.decode(*row) for row in database.rows(_READ, [start, end, _TYPES]))

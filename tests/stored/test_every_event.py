@@ -62,6 +62,11 @@ def test_it_opens_verifies_rebuilds_reads_back_and_goes_on(folder, source, sql, 
         rebuilt = ledger.rebuild()
         assert (rebuilt.events, rebuilt.differences) == (len(then["events"]), 0)
 
+        # A file that cleaning sees no use for would go, whatever the term. Two were removed.
+        sql("UPDATE jobledger.blobs SET wanted_at = NULL")
+        found = ledger.clean(dry_run=True, keep_output=10**9)
+        assert (found.freed_bytes, found.pending_files) == (len("old input\nfinal metric: 1\n"), 0)
+
         named = {job.name: job.id for job in ledger.jobs()}
         assert ledger.output(named["copy"], "out.txt") == b"some input\n"
         assert ledger.result(named["sum"]) == 5

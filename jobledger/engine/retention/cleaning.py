@@ -4,8 +4,9 @@ First events end the uses of files that have had their time. Then files with no 
 Both are looked for with no lock, and looked at again under one.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -26,6 +27,8 @@ from jobledger.projections import expiry, file_uses, removals
 from jobledger.projections.expiry import File, Key
 from jobledger.store import blobs, unused_files
 from jobledger.store.database import Database
+
+T = TypeVar("T")
 
 #: The most jobs or files, and about the most bytes, that go under the decision lock at a time.
 PAGE, _MOST_BYTES = 500, 16 << 20
@@ -69,9 +72,17 @@ class Cleaning:
         while file_uses.advance(self._database):
             yield
 
-    def _catch_up(self) -> None:
-        for _ in self._follow():
-            pass
+    def _when_followed(self, work: Callable[[Changes], T]) -> T:
+        """Work under the decision lock, with every use known. Catching up never holds the lock."""
+
+        def use_case(changes: Changes) -> T | None:
+            return None if file_uses.advance(self._database, wait=False) else work(changes)
+
+        while True:
+            for _ in self._follow():
+                pass
+            if (result := decide(self._database, self._caused_by, use_case)) is not None:
+                return result
 
     def _end_uses(self, kind: str) -> Iterator[None]:
         database, after = self._database, (0, WHOLE)
@@ -79,8 +90,7 @@ class Cleaning:
         while keys := expiry.users(database, kind, after, PAGE):
             after, size = keys[-1], 0
             if (keys := expiry.due(database, kind, keys, self._cuts)) and not self._is_dry:
-                self._catch_up()
-                keys, size = decide(database, self._caused_by, partial(self._record, kind, keys))
+                keys, size = self._when_followed(partial(self._record, kind, keys))
             elif keys and kind == "output":
                 size = expiry.live_output(database, keys, delete=False)
             self.result.freed_bytes += size
@@ -93,7 +103,6 @@ class Cleaning:
         database, now = self._database, changes.now
         if removals.terms(database) != self._terms:
             raise PolicyMovedError
-        self._catch_up()
         keys = expiry.due(database, kind, keys, self._cuts)
         # The reason is in the policy's event, and need not be in a million more.
         terms = {name: replace(term, reason=None) for name, term in self._terms.items()}
@@ -137,9 +146,9 @@ class Cleaning:
         room = 0
         for file in files:
             if file.size > blobs.CHUNK:
-                self._catch_up()
                 with self._database.transaction():
-                    gone = self._delete([file])
+                    # If it is far behind, the file is left for the next pass.
+                    gone = [] if file_uses.advance(self._database) else self._delete([file])
                 yield from gone
                 continue
             if room < file.size or not batches:
@@ -148,14 +157,9 @@ class Cleaning:
             batches[-1].append(file)
             room -= file.size
         for batch in batches:
-            self._catch_up()
-            yield from decide(self._database, self._caused_by, partial(self._delete_small, batch))
+            yield from self._when_followed(partial(self._delete, batch))
 
-    def _delete_small(self, files: list[File], _: Changes) -> list[File]:
-        self._catch_up()
-        return self._delete(files)
-
-    def _delete(self, files: list[File]) -> list[File]:
+    def _delete(self, files: list[File], _: Changes | None = None) -> list[File]:
         database = self._database
         seized = unused_files.seize(database, [file.digest for file in files])
         found = expiry.files(database, seized, self._cuts, supposing=False)

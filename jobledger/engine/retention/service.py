@@ -16,6 +16,8 @@ TRIAL_PERIOD = 3600 * SECOND
 _BETWEEN_PASSES = 3600 * SECOND
 #: A pass that has made no step for this long was abandoned.
 _PATIENCE = 120 * SECOND
+#: For how long a worker cleans at a time.
+_STINT = SECOND // 4
 
 
 class RetentionService:
@@ -61,7 +63,9 @@ class RetentionService:
         from jobledger.engine.retention.cleaning import PolicyMovedError
 
         try:
-            next(steps)
+            until = self._database.now() + _STINT
+            while self._database.now() < until:
+                next(steps)
             self._pass = steps
         except (StopIteration, PolicyMovedError):
             pass

@@ -4,6 +4,7 @@ import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import pairwise
 
 import pytest
 
@@ -12,6 +13,7 @@ from jobledger.domain.job.events import Outcome
 from jobledger.domain.job.spec import Script, Spec
 from jobledger.engine.admission import Admission
 from jobledger.engine.retention import cleaning
+from jobledger.projections import file_uses
 from jobledger.store import blobs, unused_files
 from tests.engine.retention.conftest import EVERYTHING, finish, printed
 
@@ -163,3 +165,19 @@ def test_a_sandbox_is_not_purged_on_its_last_day_while_a_submit_names_it(
     sql("UPDATE jobledger.sandboxes SET stored_at = 0")
     before(Admission, "check", lambda: puppet(other.port))
     assert (ledger.job(submit(input_sandbox=(name,))).state, stored()) == ("waiting", {name})
+
+
+def test_a_rebuild_in_the_middle_is_caught_up_with_outside_the_lock(
+    ledger, other, expired, before, monkeypatch
+):
+    monkeypatch.setattr(file_uses, "STEP", 2)
+    advance, under_lock = file_uses.advance, []
+
+    def noting(database, wait=True):
+        under_lock.append(not wait)
+        return advance(database, wait)
+
+    monkeypatch.setattr(file_uses, "advance", noting)
+    before(cleaning, "decide", other.port.rebuild)
+    assert ledger.clean().freed_files == 1
+    assert (True, True) not in pairwise(under_lock)
