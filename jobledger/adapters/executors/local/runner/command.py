@@ -14,12 +14,11 @@ from jobledger.adapters.executors.local import processes, wire
 from jobledger.adapters.executors.local.invocation import Invocation, Setting
 from jobledger.adapters.executors.local.runner import children, launch
 from jobledger.adapters.executors.local.runner.relay import Relay
+from jobledger.adapters.executors.local.runner.spawning import spawn
 from jobledger.adapters.executors.local.runner.streams import Streams
 from jobledger.domain.job.events import Cause, Outcome
 from jobledger.domain.job.ids import split_id
 
-#: Python ignores some signals, and a worker under nohup others; a job must start with none.
-_DEFAULT_SIGNALS = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT, signal.SIGHUP)
 _NAMES_THE_ELEMENT = re.compile(
     r"%[0-9]*[ajJ]|\{id\}|\$\{?PBS_(ARRAYID|ARRAY_INDEX|JOBID)|\^array_index\^"
 )
@@ -63,10 +62,8 @@ class Commands:
     def run(self, task: wire.Task) -> wire.Ended:
         program, relay = self._argv[0], self._relay
         try:
-            pid = os.posix_spawnp(
-                program, self._argv, self._env, setsid=True, setsigdef=_DEFAULT_SIGNALS,
-                file_actions=relay.connect(self._streams.kept(), self._streams.shared),
-            )  # fmt: skip
+            copies = relay.connect(self._streams.kept(), self._streams.shared)
+            pid = spawn(self._argv, self._env, copies)
         except (OSError, ValueError) as error:
             return self._not_started(program, error)
         usages = []
