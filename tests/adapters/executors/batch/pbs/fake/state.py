@@ -193,7 +193,7 @@ class Server:
         quiet = [(os.POSIX_SPAWN_OPEN, n, os.devnull, os.O_RDWR, 0) for n in (0, 1)]
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
         errors = (os.POSIX_SPAWN_OPEN, 2, f"{self.directory}/errors", flags, 0o600)
-        os.posix_spawn(argv[0], argv, {}, file_actions=[*quiet, errors], setsid=True)
+        os.posix_spawnp("setsid", ["setsid", *argv], {}, file_actions=[*quiet, errors])
 
 
 def _wants(job, name):
