@@ -65,6 +65,9 @@ class Command(click.Command):
         except UnicodeEncodeError as error:
             warn(f"error: {error.object[:80]!r} is not valid UTF-8: rename it, or type it again")
             ctx.exit(2)
+        except MemoryError:
+            warn("error: out of memory: give this process more, or give it less input at once")
+            ctx.exit(1)
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             ctx.exit(141)

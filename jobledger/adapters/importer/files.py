@@ -11,6 +11,8 @@ from typing import IO, Any
 from jobledger.domain.errors import BadInput
 
 STDIN = "-"
+#: Logs shrink far less than this. Up to `_SMALL` bytes, any ratio is harmless.
+_MOST_RATIO, _SMALL = 500, 64 << 20
 
 
 def expand(paths: Sequence[str]) -> list[str]:
@@ -51,14 +53,30 @@ class Counted(io.RawIOBase):
         return size
 
 
+class _Unpacked(Counted):
+    """A small file must not stand for gigabytes."""
+
+    def __init__(self, file: IO[bytes], packed: Counted, path: str) -> None:
+        super().__init__(gzip.GzipFile(fileobj=file))
+        self._packed, self._path = packed, path
+
+    def readinto(self, buffer: Any) -> int:
+        if self.count > max(_SMALL, _MOST_RATIO * self._packed.count):
+            raise BadInput(
+                f"{self._path}: it unpacks to over {_MOST_RATIO} times its size, which no log "
+                "does: if it is one, unpack it with gunzip first"
+            )
+        return super().readinto(buffer)
+
+
 @contextmanager
 def opened(path: str) -> Iterator[tuple[IO[bytes], Counted]]:
     """The file's content, decompressed if it is gzipped."""
     with _open(path) as raw:
         counted = Counted(raw)
-        file: Any = io.BufferedReader(counted, 1 << 18)
+        file: Any = io.BufferedReader(counted, 1 << 16)
         if file.peek(2)[:2] == b"\x1f\x8b":
-            file = io.BufferedReader(gzip.GzipFile(fileobj=file), 1 << 18)
+            file = io.BufferedReader(_Unpacked(file, counted, path), 1 << 18)
         yield file, counted
 
 

@@ -9,6 +9,8 @@ from jobledger.domain.experiment import space
 from jobledger.domain.experiment.plan import Plan, TunerName, Tuning
 from jobledger.domain.experiment.ranges import Range
 
+#: Every proposal of a trial reads the whole space. Its points are never listed.
+MOST_PARTS, _LARGEST_SPACE = 200_000, 16 << 20
 #: Each tuner's options. All are whole numbers, between these bounds.
 OPTIONS: dict[TunerName, dict[str, tuple[int, int]]] = {
     "random": {},
@@ -53,7 +55,14 @@ def named(name: str) -> TunerName:
 
 def check(plan: Plan) -> None:
     check_options(plan.tuner)
-    parameters = space.load(plan.search_space).parameters.values()
+    if len(plan.search_space) > _LARGEST_SPACE:
+        raise BadInput(f"a search space may be {_LARGEST_SPACE >> 20} MiB of JSON: make it smaller")
+    parameters = (loaded := space.load(plan.search_space)).parameters.values()
+    if _parts(loaded) > MOST_PARTS:
+        raise BadInput(
+            f"a search space may have {MOST_PARTS:,} parameters and options in all: write a range, "
+            "such as randint, for a long list of numbers"
+        )
     if plan.tuner.name == "batch":
         batch_of(plan)
     if plan.tuner.name == "cmaes" and not any(
@@ -62,6 +71,12 @@ def check(plan: Plan) -> None:
         raise BadInput(
             "the cmaes tuner needs a numeric parameter that is not inside a choice: use tpe"
         )
+
+
+def _parts(of: object) -> int:
+    if isinstance(of, space.Space):
+        return sum(1 + _parts(parameter) for parameter in of.parameters.values())
+    return sum(1 + _parts(option) for option in of.options) if isinstance(of, space.Choice) else 0
 
 
 def check_options(tuner: Tuning) -> None:

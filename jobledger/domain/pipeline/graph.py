@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import json
 
+from jobledger.domain import strict_json
 from jobledger.domain.errors import BadInput
 from jobledger.domain.pipeline import properties, references
 from jobledger.domain.pipeline.definition import (
@@ -76,6 +77,8 @@ class Graph:
                 f"step {step.name} is of the type {step.type}, and only {', '.join(TYPES)} can run"
             )
         try:
+            if strict_json.is_deeper(bytes(step.arguments)):
+                raise BadInput(f"it may be nested {strict_json.DEEPEST} levels deep at most")
             arguments = json.decode(step.arguments)
             said += _shape_problems(step, arguments)
             found = list(references.mentioned(arguments))

@@ -11,6 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from jobledger.adapters.http.problems import TooLarge, TooMany
 from jobledger.adapters.http.server.lanes import Lane, Lanes
+from jobledger.domain import strict_json
 from jobledger.domain.errors import BadInput, Unauthenticated
 from jobledger.domain.quantities import format_size
 from jobledger.domain.token import Token
@@ -21,11 +22,17 @@ from jobledger.engine.port import Port
 
 T = TypeVar("T")
 
+#: With room for what a request wraps its values in.
+_DEEPEST = strict_json.DEEPEST + 20
+
 
 class Limits(NamedTuple):
     #: Bytes of JSON, and of a worker's reports with their small files.
     body: int = 64 << 20
     sync: int = 256 << 20
+    #: Values in that JSON. The port's operations take more, as they decode into less.
+    values: int = 1_000_000
+    port_values: int = 5_000_000
     #: Bytes of a file. A sandbox's are the policy's `max_sandbox_size`.
     file: int = 1 << 30
     #: Requests a second for each token, which may come in a burst. A site's has ten times as many.
@@ -73,8 +80,16 @@ class Caller:
         """Work with the port, as this token may."""
         return await self.run(lambda guard: work(cast(Port, Proxy(guard.call))), lane)
 
-    async def body(self, limit: int | None = None) -> bytes:
-        return b"".join([data async for data in self._pieces(limit or self._gate.limits.body)])
+    async def body(self, limit: int | None = None, values: int | None = None) -> bytes:
+        """JSON. Decoded, a value can take a hundred times the memory of its text."""
+        limits = self._gate.limits
+        text = b"".join([data async for data in self._pieces(limit or limits.body)])
+        most = values or limits.values
+        if len(text) > most and len(strict_json.outline(text).replace(b"]", b"")) > most:
+            raise TooLarge(f"this request may hold {most:,} values at most: send less at once")
+        if strict_json.is_deeper(text, _DEEPEST):
+            raise BadInput(f"the body may be nested {_DEEPEST} levels deep at most: flatten it")
+        return text
 
     @asynccontextmanager
     async def file(self, limit: int) -> AsyncIterator[IO[bytes]]:

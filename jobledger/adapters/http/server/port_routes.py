@@ -47,7 +47,10 @@ def _endpoint(operation: str) -> Callable[[Request], Awaitable[Response]]:
     async def operate(request: Request) -> Response:
         who = await caller(request)
         who.permit(operation)
-        body = await who.body(station(request).limits.sync if operation == "sync" else None)
+        limits = station(request).limits
+        # A worker's reports are never refused for their values, as it could only send them again.
+        most = (limits.sync, limits.sync) if operation == "sync" else (None, limits.port_values)
+        body = await who.body(*most)
 
         def work(guard: Guard) -> bytes:
             return codec.write_answer(guard.call(operation, codec.read_request(body)))
