@@ -3,6 +3,7 @@
 The CRC covers all that came before, so a line that is changed, lost or moved is the first to fail.
 """
 
+from codecs import BOM_UTF8, BOM_UTF16_LE
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO
@@ -18,6 +19,7 @@ _ENDING = b',"crc":"%08x"}\n'
 _ENDING_SIZE = len(_ENDING % 0)
 #: The largest value that PostgreSQL stores. It bounds what a file with no line breaks can cost.
 _LONGEST_LINE = 1 << 30
+_AS_WRITTEN = "an export must stay byte for byte as written, so copy it again as a binary file"
 
 _encode = json.Encoder().encode
 _decode = json.Decoder(Record).decode
@@ -47,11 +49,17 @@ def _read(file: IO[bytes]) -> Iterator[Record]:
     crc = 0
     # The header is short, so a file of another kind is turned away after a few bytes.
     line = file.readline(1000)
+    if line.startswith((BOM_UTF8, BOM_UTF16_LE)):
+        raise BadRecord(f"it starts with a byte-order mark: {_AS_WRITTEN}")
     if line and not line.startswith(b'{"record":"jobledger-export"'[: len(line)]):
         raise BadRecord("it is not the header of a Jobledger export")
     while line:
-        crc = crc32(line[:-_ENDING_SIZE], crc)
+        crc = crc32(memoryview(line)[:-_ENDING_SIZE], crc)
         if not line.endswith(_ENDING % crc):
+            if line.isspace():
+                raise BadRecord(f"the line is blank: {_AS_WRITTEN}")
+            if b'"}\r' in line:
+                raise BadRecord(f"its line ends in a carriage return: {_AS_WRITTEN}")
             if not line.endswith(b"\n") and not file.read(1):
                 raise BadRecord("it is cut short")
             raise BadRecord("its checksum is wrong: it is changed, or lines before it are lost")

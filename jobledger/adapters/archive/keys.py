@@ -12,6 +12,7 @@ from jobledger.adapters.archive.new_file import new_file
 from jobledger.domain.errors import BadInput
 
 _NAME = "checkpoint.key"
+_LARGEST = 64 << 20
 
 
 def signing_key(home: str, path: str | None) -> Ed25519PrivateKey:
@@ -24,8 +25,9 @@ def signing_key(home: str, path: str | None) -> Ed25519PrivateKey:
             file.write(
                 key.private_bytes(pem.Encoding.PEM, pem.PrivateFormat.PKCS8, pem.NoEncryption())
             )
+    text = read(path)
     with suppress(ValueError, TypeError, UnsupportedAlgorithm):
-        if isinstance(found := pem.load_pem_private_key(read(path), None), Ed25519PrivateKey):
+        if isinstance(found := pem.load_pem_private_key(text, None), Ed25519PrivateKey):
             return found
     raise BadInput(
         f"{path} is not a readable Ed25519 private key in PEM with no password: make one with "
@@ -57,6 +59,12 @@ def hex_of(key: Ed25519PublicKey) -> str:
 def read(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
-            return file.read()
+            data = file.read(_LARGEST + 1)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > _LARGEST:
+        raise BadInput(f"{path}: a file of keys or checkpoints may be {_LARGEST >> 20} MiB at most")
+    try:
+        return data.decode("utf-8-sig").encode()
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text: save it as UTF-8") from None

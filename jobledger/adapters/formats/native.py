@@ -5,16 +5,15 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec.json import encode
 from msgspec.structs import replace
 
+from jobledger.adapters.formats import json_tree, placeholders
 from jobledger.adapters.formats.reading import Format, Reading, Source
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.spec import Origin, Spec
 
 _OUR_KEY = re.compile(r"""(?im)(?:^[ \t-]*|[{,]\s*)["']?(?:command|function|jobs|roles)["']?\s*:""")
 _ANY_KEY = re.compile(r"""(?m)\A\s*[{\[]|^[\w"'$-]+[ \t]*:(?:\s|$)""")
-_TEMPLATE = re.compile(r"(?m)^[^#\n]*[:-]\s+(\{\{.*?\}\})\s*$")
 
 #: A job has at least one of these.
 _WHAT_RUNS = ("command", "function", "image", "roles")
@@ -59,18 +58,12 @@ def schema() -> dict[str, Any]:
 def _documents(source: Source) -> list[Any]:
     from jobledger.adapters.formats import yaml_tree
 
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(found := dict(pairs)) < len(pairs):
-            raise ValueError("a key is repeated")
-        return found
-
     try:
-        return [json.loads(source.text, object_pairs_hook=unique)]
-    except (ValueError, RecursionError):
-        # JSON is YAML, whose reader is far slower but can say where the trouble is.
-        if found := _TEMPLATE.search(source.text):
-            line = source.text.count("\n", 0, found.start(1)) + 1
-            raise source.error(line, f"{found[1]} is an unfilled template: fill it in") from None
+        return [json_tree.load(source)]
+    except json_tree.NotJson:
+        if found := placeholders.as_yaml_value(source.text):
+            line, placeholder = found
+            raise source.error(line, f"{placeholder} is an unfilled template: fill it in") from None
         return yaml_tree.load(source, typed_under=_TYPED)
 
 
@@ -105,11 +98,6 @@ def job_spec(source: Source, place: Place, job: Any) -> Spec:
             if value is not None
         }
         spec = JobSpec.model_validate(given, context=FROM_FILE).to_spec()
-        encode(spec)  # An escape can stand for half of a character, which the log cannot hold.
-    except UnicodeEncodeError as error:
-        key = next((key for key in job if ascii(error.object)[1:-1] in ascii(job[key])), "")
-        problem = f"{key}: {error.object[:40]!a} is not Unicode text: write the character itself"
-        raise _error(source, (*place, key), problem) from None
     except ValidationError as invalid:
         first = invalid.errors()[0]
         message = describe(first)

@@ -11,11 +11,19 @@ _CERTAIN = re.compile(
 )
 #: In a command line these may be redirections or awk, but no name or number is written so.
 _LIKELY = re.compile(r"<[A-Za-z][\w .-]{0,60}>|(?<!\$)\{\w{0,60}\}|\b__[A-Z][A-Z0-9_]{0,60}__\b")
+#: Jinja's `{{ x }}` as all of a value, which YAML would take for a mapping.
+_YAML_VALUE = re.compile(r"(?m)^(?:[^#\n]*?[:-][ \t]|)[ \t]*+(\{\{.{0,200}?\}\})[ \t]*+$")
 
 
 def find_placeholder(text: str, *, command: bool = False) -> str | None:
     found = _CERTAIN.search(text) or (None if command else _LIKELY.search(text))
     return found[0] if found else None
+
+
+def as_yaml_value(text: str) -> tuple[int, str] | None:
+    """The first such placeholder's line, and itself."""
+    found = _YAML_VALUE.search(text) if "{{" in text else None
+    return (text.count("\n", 0, found.start(1)) + 1, found[1]) if found else None
 
 
 def refuse_placeholder(text: str, *, command: bool = False) -> None:

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 from collections.abc import Callable, Mapping
 from importlib.metadata import entry_points
 from typing import NamedTuple
@@ -17,7 +16,7 @@ from jobledger.domain.site.description import Description
 
 MAX_FILE_BYTES = 16 << 20
 MAX_PIPELINE_BYTES = 256 << 20
-_COMMENT = re.compile(rb"[ \t]*#(?!!|PBS|SBATCH)")
+_LONGEST_MESSAGE = 800
 #: How sure the native job reader is of any YAML at all.
 _ANY_YAML = 10
 _NO_JOB = (
@@ -35,13 +34,14 @@ class Source(NamedTuple):
 
     path: str
     text: str
-    #: The first comment that was not UTF-8, and was read as Latin-1.
-    latin_line: int | None = None
 
     def at(self, line: int | None, message: str) -> str:
         return f"{self.path}:{line}: {message}" if line else f"{self.path}: {message}"
 
     def error(self, line: int | None, message: str) -> BadInput:
+        if len(message) > _LONGEST_MESSAGE:
+            # It quotes a long value. The cause and the remedy are at its ends.
+            message = f"{message[:300]} … {message[-300:]}"
         return BadInput(self.at(line, message))
 
 
@@ -100,7 +100,7 @@ def read_experiment(
     from jobledger.adapters.formats.experiments.section import Start
 
     source = load(os.fspath(path), "Name an experiment file, or an NNI configuration")
-    return _noting_latin(source, reader.read(source, Start(site, tuner, ships_code)))
+    return reader.read(source, Start(site, tuner, ships_code))
 
 
 def read_pipeline(path: str | os.PathLike[str]) -> Reading:
@@ -109,7 +109,7 @@ def read_pipeline(path: str | os.PathLike[str]) -> Reading:
     from jobledger.domain.pipeline import graph
 
     source = load(os.fspath(path), "Name a pipeline file", MAX_PIPELINE_BYTES)
-    reading = _noting_latin(source, reader.read(source))
+    reading = reader.read(source)
     assert reading.pipeline is not None
     problems = graph.Graph(reading.pipeline).problems
     graph.refuse([reader.located(source, first) for first in problems[:1]] + problems[1:])
@@ -121,33 +121,7 @@ def _read(source: Source, refusal: str, doubt: int = 0) -> Reading:
     sureness, best = max(((f.recognise(source), f) for f in formats), key=lambda pair: pair[0])
     if sureness <= doubt:
         raise source.error(None, refusal)
-    return _noting_latin(source, best.read(source))
-
-
-def _noting_latin(source: Source, reading: Reading) -> Reading:
-    if source.latin_line:
-        message = "comments that are not UTF-8 are read as Latin-1, and stored as UTF-8"
-        return reading._replace(warnings=[source.at(source.latin_line, message), *reading.warnings])
-    return reading
-
-
-def _recode_comments(data: bytes) -> tuple[bytes, int | None]:
-    """Old scripts name their authors in Latin-1, and no scheduler minds."""
-    if _is_utf8(data):
-        return data, None
-    lines, first = data.splitlines(keepends=True), None
-    for index, line in enumerate(lines):
-        if _COMMENT.match(line) and not _is_utf8(line):
-            lines[index], first = line.decode("latin-1").encode(), first or index + 1
-    return b"".join(lines), first
-
-
-def _is_utf8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
+    return best.read(source)
 
 
 def load(
@@ -157,13 +131,14 @@ def load(
 ) -> Source:
     try:
         with open(path, "rb") as file:
-            data = file.read(most + 1)
-        if len(data) > most:
-            raise BadInput(f"{path}: a job file may be {most >> 20} MiB at most; split it")
-        data, latin_line = _recode_comments(data)
+            # A pipe has no size.
+            size = os.fstat(file.fileno()).st_size
+            data = b"" if size > most else file.read(size or most + 1)
+        if max(size, len(data)) > most:
+            raise BadInput(f"{path}: this kind of file may be {most >> 20} MiB at most; split it")
         # Decoded whole, an error's offset is from the start of the file, and so gives its line.
-        text = io.StringIO(data.decode("utf-8-sig"), newline=None).read()
-        source = Source(path, text, latin_line)
+        text = io.IncrementalNewlineDecoder(None, True).decode(data.decode("utf-8-sig"), True)
+        source = Source(path, text)
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}. {remedy}") from None
     except UnicodeDecodeError as error:
@@ -172,6 +147,11 @@ def load(
     if "\0" in source.text:
         line = source.text.count("\n", 0, source.text.index("\0")) + 1
         raise source.error(line, "a NUL byte: this is not UTF-8 text; save the file as UTF-8")
-    if not source.text.strip():
+    if (at := f"\n{text}".find("\n\ufeff") if "\ufeff" in text else -1) >= 0:
+        raise source.error(
+            text.count("\n", 0, at) + 1,
+            "this line starts with a byte-order mark, as when files are joined: remove it",
+        )
+    if not text or text.isspace():
         raise source.error(None, "the file is empty")
     return source

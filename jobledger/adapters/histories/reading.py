@@ -1,5 +1,6 @@
 """Tells a history's format from its content, and hands it to that format's reader."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import IO
@@ -19,6 +20,8 @@ _READABLE = (
     "give a PBS accounting log, an SWF file, or the output of `qstat -f`, `pbsnodes -a`, "
     "`sacct --parsable2` or `sacct --json`"
 )
+_NOT_TEXT = "this is not UTF-8 text: save it as UTF-8, or unpack it if it is not gzipped"
+_DELIMITED = re.compile(r'(?i)\bJobID(?:Raw)?"?([,;\t])')
 
 
 def read(name: str, file: IO[bytes], options: Options) -> History:
@@ -49,7 +52,7 @@ def _refusal(name: str, error: Unusable) -> BadInput:
 def _recognise(chunks: Iterator[str], options: Options) -> History:
     first = next(chunks)
     chunks = chain([first], chunks)
-    if first.lstrip().startswith("{"):
+    if first.lstrip("\ufeff \t\n").startswith("{"):
         return _from_json(JsonStream(chunks), options)
     lines = text.lines(chunks)
     opening = list(islice(lines, _OPENING_LINES))
@@ -73,6 +76,12 @@ def _from_text(opening: list[Line], lines: Iterator[Line], options: Options) -> 
             return History("swf", swf.read(lines))
         if parsable.opens(line, options):
             return History("sacct", parsable.read(lines, options))
+    if text.is_damaged(first):
+        raise Unusable(number, _NOT_TEXT)
+    if delimited := _DELIMITED.search(first):
+        raise Unusable(
+            number, f"its columns are separated by {delimited[1]!r}, not '|': {parsable.REMEDY}"
+        )
     if "jobid" in first.lower().split():
         raise Unusable(number, f"`sacct` cuts values short in this layout: {parsable.REMEDY}")
     raise Unusable(number, f"this is not a history of jobs: {_READABLE}")

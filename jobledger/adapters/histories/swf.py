@@ -13,10 +13,10 @@ from jobledger.domain.job.events import Cause
 from jobledger.domain.job.records import Record
 
 OPENING = re.compile(
-    r"\s*(;\s*(Version|Computer|Installation|MaxJobs|MaxRecords|UnixStartTime)\s*:"
+    r"(?i)\s*(;\s*(Version|Computer|Installation|MaxJobs|MaxRecords|UnixStartTime)\s*:"
     r"|\d+(\s+-?\d[\d.e+-]*){17}\s*$)"
 )
-_ORIGIN = re.compile(r"\s*;\s*UnixStartTime\s*:\s*(\d{1,12})\b")
+_ORIGIN = re.compile(r"(?i)\s*;\s*UnixStartTime\s*:\s*(\d{1,12})\b")
 _FIELDS = 18
 _SUMMED_UP = re.compile(r"\s*;\s*Preemption\s*:\s*Double\b", re.IGNORECASE)
 #: Parts of a job that was swapped out: one that is continued, and the last of a good and a bad job.

@@ -30,15 +30,10 @@ class Unterminated(str):
 
 def chunks(file: IO[bytes]) -> Iterator[str]:
     """Bytes that are not UTF-8 stay as surrogates, so that they spoil one record only."""
-    data = file.read(_CHUNK)
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        decoder = codecs.getincrementaldecoder("utf-16")("replace")
-    else:
-        decoder = codecs.getincrementaldecoder("utf-8-sig")("surrogateescape")
+    decoder = codecs.getincrementaldecoder("utf-8-sig")("surrogateescape")
     universal = io.IncrementalNewlineDecoder(decoder, translate=True)
-    while data:
+    while data := file.read(_CHUNK):
         yield universal.decode(data)
-        data = file.read(_CHUNK)
     yield universal.decode(b"", final=True)
 
 
@@ -49,16 +44,20 @@ def lines(text: Iterable[str]) -> Iterator[Line]:
         *whole, rest = (rest + chunk).split("\n")
         for line in whole:
             number += 1
-            if line and not line.isspace():
-                yield number, line.lstrip("\ufeff")
+            if (line := line.lstrip("\ufeff")) and not line.isspace():
+                yield number, line
         if len(rest) > LONGEST_RECORD:
             raise Unusable(number + 1, "this line is over 16 MiB long: remove it")
-    if rest.strip():
-        yield number + 1, Unterminated(rest.lstrip("\ufeff"))
+    if (rest := rest.lstrip("\ufeff")).strip():
+        yield number + 1, Unterminated(rest)
+
+
+def is_damaged(text: str) -> bool:
+    return "\0" in text or (not text.isascii() and bool(_DAMAGE.search(text)))
 
 
 def intact(text: str) -> str:
     """The text, if the ledger can store it."""
-    if "\0" in text or (not text.isascii() and _DAMAGE.search(text)):
+    if is_damaged(text):
         raise BadInput("it holds a NUL, or bytes that are not UTF-8")
     return text

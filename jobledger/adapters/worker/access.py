@@ -46,10 +46,12 @@ def adopt(text: bytes) -> None:
 
 def _token(path: str) -> str:
     try:
-        with open(os.path.expanduser(path), encoding="utf-8-sig", errors="replace") as file:
+        with open(os.path.expanduser(path), encoding="utf-8-sig") as file:
             words = file.read(4096).split()
     except OSError as error:
         raise Refused(f"pilot_token_file: {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise Refused(f"pilot_token_file: {path} is not UTF-8 text: save it as UTF-8") from None
     if len(words) != 1:
         raise Refused(f"pilot_token_file: {path} must hold the token, and nothing else")
     return words[0]

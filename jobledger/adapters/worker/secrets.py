@@ -14,8 +14,10 @@ def resolve(home: str, name: str) -> str:
             raise Refused(f"the worker's {variable} is not UTF-8: encode it as base64") from None
     path = os.path.join(home, "secrets", os.path.basename(name))
     try:
-        with open(path, encoding="utf-8") as file:
+        with open(path, encoding="utf-8-sig") as file:
             return file.read().rstrip("\n")
+    except UnicodeDecodeError:
+        raise Refused(f"the worker's {path} is not UTF-8: save it so, or as base64") from None
     except (OSError, ValueError):
         raise Refused(
             f"the worker has no secret {name}: set {variable} for it, or write it in {path}"

@@ -93,7 +93,7 @@ def test_one_line_runs_in_a_shell_and_anchors_share_fields(read):
         ("command: !!python/object/apply:os.getcwd []", "job:1: the tag .* is not read"),
         ("function: m:f\nargs: [!!int x]", "job:2: 'x' cannot be read as int"),
         ("function: m:f\nargs: [.nan]", "job:2: "),
-        ('{"command": ["x"],\n"name": "\\ud800"}', "job:2: name: "),
+        ('{"command": ["x"],\n"name": "\\ud800"}', "job:2: .ud800 is not Unicode text"),
         ("cpus: 1\njobs: [{command: x}]", "job:1: move 'cpus' into each job"),
         ("jobs: []", "job: the file has no jobs"),
         ("command: &a [*a]", "job:1: with its aliases expanded"),

@@ -30,7 +30,9 @@ def test_line_ends_and_byte_order_marks_change_nothing(format, sample):
     assert items("\ufeff" + sample.replace("\n", "\r\n") + "\r\n\r\n", **IN_UTC) == plain
     assert items(sample.replace("\n", "\r"), **IN_UTC) == plain
     assert items(sample.rstrip("\n"), **IN_UTC) == plain
-    assert items(sample.encode("utf-16"), **IN_UTC) == plain
+    assert items("\ufeff\ufeff" + sample + "\n\ufeff\n", **IN_UTC) == plain
+    with pytest.raises(BadInput, match="line 1: this is not UTF-8 text"):
+        items(sample.encode("utf-16"), **IN_UTC)
 
 
 @every_format

@@ -88,7 +88,8 @@ class Fields(BaseModel):
 def problem_of(invalid: ValidationError) -> tuple[tuple[str | int, ...], str]:
     """Where the likeliest cause is, and what it is. A misspelt field is also a missing one."""
     error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
-    place = error["loc"]
+    if not (place := error["loc"]):
+        return place, error["msg"]
     if place[0] == "trial" and place[1:]:
         return place, f"trial: {describe(error | {'loc': place[1:]})}"
     if error["type"] != "extra_forbidden":

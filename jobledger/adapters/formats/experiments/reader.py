@@ -3,6 +3,7 @@
 import re
 from typing import TYPE_CHECKING, Literal
 
+from jobledger.adapters.formats.json_tree import not_unicode
 from jobledger.adapters.formats.reading import Format, Reading, Source
 from jobledger.domain.errors import BadInput
 
@@ -79,11 +80,10 @@ def read(source: Source, start: "Start | None" = None) -> Reading:
     origin = Origin(kind, source.path)
     plan = replace(plan, origin=origin, trial=plan.trial and replace(plan.trial, origin=origin))
     try:
-        encode(plan)  # An escape can stand for half of a character, which the log cannot hold.
+        encode(plan)  # Its paths may not be UTF-8.
         tuning.check(decisions.check(plan))
     except UnicodeEncodeError as error:
-        problem = f"{error.object[:40]!a} is not Unicode text: write the character itself"
-        raise source.error(None, problem) from None
+        raise source.error(None, not_unicode(ascii(error.object[:40]))) from None
     except BadInput as error:
         raise source.error(None, str(error)) from None
     return Reading(kind, [], file.warnings, experiment=plan)

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from typing import Any, NamedTuple, TypeVar
 
-from jobledger.adapters.formats import yaml_tree
+from jobledger.adapters.formats import json_tree, yaml_tree
 from jobledger.adapters.formats.placeholders import find_placeholder
 from jobledger.adapters.formats.reading import Source
 from jobledger.domain.errors import BadInput
 from jobledger.domain.experiment.space import Place
+from jobledger.domain.pipeline.definition import MOST_STEPS
 
 T = TypeVar("T")
 
@@ -29,6 +30,9 @@ class Start(NamedTuple):
 
 
 class File:
+    #: False for what came in a request, which has no directory and no variables of its own.
+    is_on_disk = True
+
     def __init__(self, source: Source, start: Start | None = None) -> None:
         self.source, self.is_starting, self.start = source, start is not None, start or Start()
         self.warnings: list[str] = []
@@ -38,14 +42,9 @@ class File:
 
 
 def document_of(source: Source) -> Any:
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(found := dict(pairs)) < len(pairs):
-            raise ValueError
-        return found
-
     try:
-        return json.loads(source.text, object_pairs_hook=unique)
-    except (ValueError, RecursionError):
+        return json_tree.load(source)
+    except json_tree.NotJson:
         # As YAML, JSON may have trailing commas and comments, and an error has a line.
         first, *others = yaml_tree.load(source, _TYPED) or [None]
     for number, other in enumerate(others, 1):
@@ -73,15 +72,14 @@ class Section:
     def line(self, *inside: str | int) -> int | None:
         return yaml_tree.line_of(self.file.source, (0, *self.place, *inside))
 
-    def _at(self, message: str) -> str:
-        name = ".".join(map(str, self.place))
-        return self.file.source.at(self.line(), f"{name}: {message}" if name else message)
+    def _named(self, message: str) -> str:
+        return f"{'.'.join(map(str, self.place))}: {message}" if self.place else message
 
     def error(self, message: str) -> BadInput:
-        return BadInput(self._at(message))
+        return self.file.source.error(self.line(), self._named(message))
 
     def warn(self, message: str) -> None:
-        self.file.warnings.append(self._at(message))
+        self.file.warnings.append(self.file.source.at(self.line(), self._named(message)))
 
     def obstacle(self, message: str) -> None:
         """The file can be understood, but not started as it is."""
@@ -107,7 +105,14 @@ class Section:
         """A list's items. Anything else is a list of one."""
         if not isinstance(self.value, list):
             return [self] if self else []
-        return [Section(self.file, (*self.place, i), item) for i, item in enumerate(self.value)]
+        items = enumerate(self.counted())
+        return [Section(self.file, (*self.place, i), item) for i, item in items]
+
+    def counted(self) -> Any:
+        """Its value, unless that has more entries than a pipeline may have steps."""
+        if isinstance(self.value, list | dict) and len(self.value) > MOST_STEPS:
+            raise self.error(f"it may have {MOST_STEPS:,} entries at most: split it")
+        return self.value
 
     def rest(self) -> Iterator[tuple[str, "Section"]]:
         """The keys that nothing has asked for."""
@@ -176,7 +181,7 @@ class Section:
     def _mapping(self) -> dict[str, Any]:
         if self and not isinstance(self.value, dict):
             raise self.error("write names and values under it, one on each line")
-        return self.value or {}
+        return self.counted() or {}
 
     def _child(self, key: str) -> "Section":
         return Section(self.file, (*self.place, key), self._mapping().get(key))

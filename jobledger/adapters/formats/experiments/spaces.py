@@ -14,7 +14,10 @@ def checked(notation: object) -> Raw:
         try:
             strict_json.encode({name: parameter})
         except BadInput:
-            problem = "only JSON can be searched, with no NaN, infinity or other objects"
+            problem = (
+                "only JSON can be searched, with no NaN, infinity or other objects, and up to "
+                f"{strict_json.DEEPEST} levels deep"
+            )
             raise space.BadSpace(f"parameter {name!a}: {problem}", (name,)) from None
     space.load(text := strict_json.encode(notation if isinstance(notation, dict) else None))
     return text
@@ -28,6 +31,8 @@ def inline(section: Section) -> Raw:
 
 
 def in_file(name: Section) -> Raw:
+    if not name.file.is_on_disk:
+        raise name.error("a request cannot name a file: give the space itself")
     try:
         path = name.file.resolve(name.text() or "")
         source = load(path, "The path is relative to the experiment's file")

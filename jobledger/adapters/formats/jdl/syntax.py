@@ -31,6 +31,7 @@ COMMENT: /(?:#|\/\/)[^\n]*|\/\*[\s\S]*?\*\//
 %ignore COMMENT
 %ignore /\s+/
 """
+_TYPOGRAPHIC = "“”„«"
 _NEXT_ATTRIBUTE = re.compile(r"([A-Za-z_][\w.]*) ?=(?![=?!])")
 
 
@@ -112,6 +113,8 @@ def parse(source: Source) -> list[Attribute]:
                 raise source.error(last.line, f"values may nest {MAX_DEPTH} deep: flatten this one")
             if count > MAX_TOKENS:
                 raise source.error(last.line, f"a JDL file may hold {MAX_TOKENS:,} words: split it")
+            if last.type == "BARE" and last[0] in _TYPOGRAPHIC:
+                raise source.error(last.line, f'{last[0]} is a typographic quote: type " instead')
             line = last.end_line or line
         record: Record = parser.feed_eof(last)  # type: ignore[no-untyped-call]
     except _Unended as error:

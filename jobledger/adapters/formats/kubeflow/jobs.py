@@ -33,7 +33,8 @@ def job(manifest: Node, warnings: list[str]) -> Spec:
     metadata, spec = manifest.get("metadata"), manifest.need("spec")
     by_role = _replica_specs(spec, key)
     policy = {name: spec.get(name) for name in _RUN_POLICY if spec.get(name)}
-    policy |= {name: spec.get("runPolicy").get(name) for name in spec.get("runPolicy").rest()}
+    inner = spec.get("runPolicy")
+    policy |= {name: inner.get(name) for name in (*inner.rest(), *_RUN_POLICY) if inner.get(name)}
     deadline, limit, suspend = (
         policy.pop(name, None) for name in ("activeDeadlineSeconds", "backoffLimit", "suspend")
     )

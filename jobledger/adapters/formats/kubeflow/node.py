@@ -1,7 +1,7 @@
 """A part of a manifest, which knows where it stands so that an error can give its line."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -31,7 +31,7 @@ class Node(NamedTuple):
         return self.source.at(yaml_tree.line_of(self.source, self.place), message)
 
     def error(self, message: str) -> BadInput:
-        return BadInput(self.at(message))
+        return self.source.error(yaml_tree.line_of(self.source, self.place), message)
 
     @property
     def name(self) -> str:
@@ -50,10 +50,10 @@ class Node(NamedTuple):
             raise self.error(f"{self.name} has no {key}: add it")
         return found
 
-    def keys(self) -> list[str]:
+    def keys(self) -> Collection[str]:
         if self and not isinstance(self.written, dict):
             raise self.error(f"{self.name} must be a mapping")
-        return list(self.written or ())
+        return self.written or {}
 
     def each(self) -> Iterator["Node"]:
         if self and not isinstance(self.written, list):

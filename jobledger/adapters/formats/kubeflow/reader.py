@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from msgspec.json import encode
-
 from jobledger.adapters.formats.reading import Format, Reading, Source
 
 if TYPE_CHECKING:
@@ -16,7 +14,6 @@ _VERSION = re.compile(
 )
 _SCRIPT = re.compile(r"(?m)\A#!|^#(?:PBS|SBATCH)\b")
 _LIST = re.compile(r"(?m)\A\s*\{|^kind:[ \t\"']*\w*List\b")
-_TEMPLATE = re.compile(r"(?m)^(?:[^#\n]*[:-][ \t]|)[ \t]*(\{\{.*?\}\})[ \t]*$")
 #: They would run something, so leaving them out changes what the file means.
 _WORKLOAD = re.compile(r"\w*Job|Pod|Deployment|StatefulSet|Experiment|Workflow")
 
@@ -33,22 +30,17 @@ def read(source: Source) -> Reading:
     from jobledger.adapters.formats import yaml_tree
     from jobledger.adapters.formats.kubeflow.jobs import KINDS, job
     from jobledger.adapters.formats.kubeflow.node import Node
-    from jobledger.adapters.formats.placeholders import unfilled
+    from jobledger.adapters.formats.placeholders import as_yaml_value, unfilled
 
-    if found := _TEMPLATE.search(source.text):
-        raise source.error(source.text.count("\n", 0, found.start(1)) + 1, unfilled(found[1]))
+    if found := as_yaml_value(source.text):
+        raise source.error(found[0], unfilled(found[1]))
     trees = zip(yaml_tree.load(source, ()), yaml_tree.load(source, ("spec",)), strict=True)
     documents = [Node(source, (number,), *pair) for number, pair in enumerate(trees)]
     specs, warnings = [], list[str]()
     for manifest in _manifests(documents):
         kind = manifest.need("kind")
         if kind.text() in KINDS:
-            try:
-                specs.append(job(manifest, warnings))
-                encode(specs[-1])  # An escape can stand for half of a character.
-            except UnicodeEncodeError as error:
-                problem = f"{error.object[:40]!a} is not Unicode text: write the character itself"
-                raise manifest.error(problem) from None
+            specs.append(job(manifest, warnings))
         elif _WORKLOAD.fullmatch(kind.text()) or kind.text().lower() in map(str.lower, KINDS):
             remedy = "Jobledger reads the kinds TFJob and PyTorchJob; write it as a native job file"
             raise kind.error(f"{kind.text()} is not read: {remedy}")

@@ -171,7 +171,7 @@ class _Reader:
         return named
 
 
-def attributes_of(option: Option) -> list[tuple[str, str | None]]:
+def attributes_of(option: Option, is_whole: bool = True) -> list[tuple[str, str | None]]:
     """The items of `-l` or `-W`. A comma also goes on with a list of dependencies or groups."""
     items: list[str] = []
     written = option.written or ""
@@ -182,8 +182,8 @@ def attributes_of(option: Option) -> list[tuple[str, str | None]]:
         else:
             items.append(item)
     # Quotes around the whole argument are the shell's kind: they group nothing inside it.
-    if len(items) == 1 and written[:1] in ("'", '"') and written[-1] == written[0]:
-        return attributes_of(option._replace(written=written[1:-1]))
+    if len(items) == 1 and written[:1] in ("'", '"') and written[-1] == written[0] and is_whole:
+        return attributes_of(option._replace(written=written[1:-1]), is_whole=False)
     if not any(items):
         raise BadInput("the value is blank: fill it in, or remove the option")
     return list(VariableList.parse(",".join(items)).items)

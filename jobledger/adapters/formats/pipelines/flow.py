@@ -6,7 +6,12 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from jobledger.adapters.formats.experiments.section import File
 from jobledger.domain.pipeline.definition import Step
+
+#: Many steps that all write and read one directory would each wait for all the others.
+MOST_EDGES = 10_000_000
+_LONGEST_PATH = 4096
 
 
 class Files(NamedTuple):
@@ -27,10 +32,13 @@ def _parents(path: str) -> Iterator[str]:
         yield path
 
 
-def linked(steps: Sequence[Step], files: Sequence[Files]) -> tuple[tuple[Step, ...], list[str]]:
-    """The steps with those edges, and warnings. A directory stands for all that is in it."""
+def linked(file: File, steps: Sequence[Step], files: Sequence[Files]) -> tuple[Step, ...]:
+    """The steps with those edges. A directory stands for all that is in it."""
     writers: dict[str, list[str]] = {}
     for step, each in zip(steps, files, strict=True):
+        if max(map(len, (*each.reads, *each.writes)), default=0) > _LONGEST_PATH:
+            problem = f"step {step.name}: a path may have {_LONGEST_PATH:,} characters: shorten it"
+            raise file.source.error(None, problem)
         for path in set(each.writes):
             writers.setdefault(path, []).append(step.name)
     read = {path for each in files for path in each.reads}
@@ -38,7 +46,7 @@ def linked(steps: Sequence[Step], files: Sequence[Files]) -> tuple[tuple[Step, .
     for path, names in writers.items():
         for parent in read.intersection(_parents(path)):
             inside.setdefault(parent, []).extend(names)
-    found = []
+    found, edges = [], 0
     for step, each in zip(steps, files, strict=True):
         needs: set[str] = set()
         for path in each.reads:
@@ -46,10 +54,15 @@ def linked(steps: Sequence[Step], files: Sequence[Files]) -> tuple[tuple[Step, .
             for parent in _parents(path):
                 needs.update(writers.get(parent, ()))
         needs.difference_update(step.after, (step.name,))
+        if (edges := edges + len(needs)) > MOST_EDGES:
+            raise file.source.error(
+                None,
+                f"its steps' files imply over {MOST_EDGES:,} edges: let each step name only the "
+                "files that it reads and writes",
+            )
         found.append(replace(step, after=(*step.after, *sorted(needs))) if needs else step)
     shared = sorted(path for path, names in writers.items() if len(names) > 1 and path in read)
-    warnings = [
-        f"{len(writers[path])} steps write {path}, and those that read it wait for them all"
-        for path in shared[:5]
-    ]
-    return tuple(found), warnings
+    for path in shared[:5]:
+        said = f"{len(writers[path])} steps write {path}, and those that read it wait for them all"
+        file.warnings.append(file.source.at(None, said))
+    return tuple(found)

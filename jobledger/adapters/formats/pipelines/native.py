@@ -68,7 +68,7 @@ def parameter(name: str, section: Section) -> Parameter:
     found = Parameter(name, cast(Any, kind), default, tuple(choices))
     try:
         for each in given:
-            graph.bind([found], {name: each})
+            graph.bind([found if each is default else replace(found, choices=())], {name: each})
     except BadInput as error:
         raise section.error(str(error)) from None
     return found
@@ -92,9 +92,7 @@ class Steps:
 
     def linked(self) -> tuple[Step, ...]:
         self._check_results()
-        steps, warnings = flow.linked(self._steps, self._files)
-        self._file.warnings += [self._file.source.at(None, each) for each in warnings]
-        return steps
+        return flow.linked(self._file, self._steps, self._files)
 
     def _check_results(self) -> None:
         """A command's result is always null, which nobody means to pass on."""

@@ -1,10 +1,10 @@
 """Tell the kinds of pipeline file apart, and read each."""
 
-import json
 import re
 from functools import lru_cache
 from typing import Any, Literal
 
+from jobledger.adapters.formats import json_tree
 from jobledger.adapters.formats.reading import Format, Reading, Source
 from jobledger.domain.errors import BadInput
 
@@ -29,8 +29,9 @@ _REFUSALS = {
 }
 #: The keys of a native file that hold JSON data. Everywhere else, a scalar is text.
 _TYPED = ("args", "kwargs", "_value", "arguments", "parameters")
-_TEMPLATE = re.compile(r"(?m)^[^#\n]*[:-]\s+(\{\{[^{}\n]*\}\})")
-_BARE_IN_BRACKETS = re.compile(r"""(?m)^[^#\n"']*?[:-] +[\[{][^"'\n]*\$\{\{""")
+_STEPS = ("steps", "then", "else")
+_TEMPLATE = re.compile(r"(?m)^[^#\n]*?[:-][ \t]++(\{\{[^{}\n]*+\}\})")
+_BARE_IN_BRACKETS = re.compile(r"""(?m)^(?>[^#\n"']*?[:-] ++[\[{])[^"'\n]*\$\{\{""")
 
 
 def recognise(source: Source) -> int:
@@ -46,7 +47,9 @@ def _kind(source: Source) -> Kind | None:
         return next((kind for kind, mark in _BROKEN.items() if re.search(mark, source.text)), None)
     if not isinstance(top, dict):
         return "dax" if re.search(_BROKEN["dax"], source.text) else None
-    if "PipelineDefinition" in top or top.keys() >= {"Version", "Steps"}:
+    from jobledger.adapters.formats.pipelines.sagemaker import is_definition
+
+    if is_definition(top):
         return "sagemaker"
     if top.keys() >= {"StartAt", "States"}:
         return "step-functions"
@@ -61,15 +64,9 @@ def _kind(source: Source) -> Kind | None:
     return "pipeline" if "steps" in lowered and not is_other else None
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        raise ValueError
-    return found
-
-
 @lru_cache(maxsize=1)
 def _as_json(source: Source) -> Any:
-    return json.loads(source.text, object_pairs_hook=_unique)
+    return json_tree.load(source)
 
 
 def document_of(source: Source, typed: tuple[str, ...] = ()) -> Any:
@@ -77,10 +74,10 @@ def document_of(source: Source, typed: tuple[str, ...] = ()) -> Any:
 
     try:
         return _as_json(source)
-    except (ValueError, RecursionError):
+    except json_tree.NotJson:
         pass  # As YAML, an error has a line.
     try:
-        first, *others = yaml_tree.load(source, typed) or [None]
+        first, *others = yaml_tree.load(source, typed, named_under=_STEPS) or [None]
     except BadInput:
         for pattern, said in (
             (_TEMPLATE, "{} is an unfilled template: fill it in"),
@@ -107,15 +104,14 @@ def read(source: Source) -> Reading:
     kind = None if _SCRIPT.search(source.text) else _kind(source)
     if kind is None or kind in _REFUSALS:
         raise source.error(None, _REFUSALS[kind])
-    typed = {"pipeline": _TYPED, "sagemaker": ("Parameters", "Steps")}.get(kind, ())
+    typed = {"pipeline": _TYPED, "sagemaker": ("parameters", "steps")}.get(kind, ())
     top = Section(File(source, Start()), (), document_of(source, typed))
     _as_json.cache_clear()
     module = {"pipeline": native, "sagemaker": sagemaker, "pegasus": pegasus}.get(kind, wfformat)
     try:
         encode(definition := module.definition(top))
     except UnicodeEncodeError as error:
-        problem = f"{error.object[:40]!a} is not Unicode text: write the character itself"
-        raise source.error(None, problem) from None
+        raise source.error(None, json_tree.not_unicode(ascii(error.object[:40]))) from None
     except RecursionError:
         raise source.error(None, "the file is nested too deeply: flatten it") from None
     return Reading(kind, [], top.file.warnings, pipeline=definition)
@@ -126,7 +122,7 @@ def located(source: Source, problem: str) -> str:
     step = re.match(r"step (.+?): ", problem)
     name = re.escape(step[1]) if step else "(?!)"
     declared = rf"""(?im)\b(?:name|id)["']?: *["']?{name}["']?\s*(?:[,}}]|$)"""
-    as_key = rf"""(?m)^\s+["']?{name}["']?: *(?:$|[{{&#])"""
+    as_key = rf"""(?m)^[ \t]++["']?{name}["']?: *(?:$|[{{&#])"""
     found = re.search(as_key, source.text) or re.search(declared, source.text)
     return source.at(source.text.count("\n", 0, found.end() - 1) + 1 if found else None, problem)
 

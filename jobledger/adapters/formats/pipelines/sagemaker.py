@@ -6,8 +6,9 @@ from typing import Any, Literal
 
 from msgspec import DecodeError, Raw, Struct, json
 
-from jobledger.adapters.formats.experiments.section import Section
+from jobledger.adapters.formats.experiments.section import Section, folded
 from jobledger.adapters.formats.pipelines.shapes import shaped, stem
+from jobledger.domain import strict_json
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.spec import Origin
 from jobledger.domain.job.work import PropertyFile
@@ -20,6 +21,7 @@ _DATE, _TIME = ("".join(map(_AMOUNT.format, units)) for units in ("YMWD", "HMS")
 _PERIOD = re.compile(rf"P?{_DATE}T?{_TIME}", re.ASCII)
 _SECONDS = (365 * 86400, 30 * 86400, 7 * 86400, 86400, 3600, 60, 1)
 _READ = {"Name", "Type", "Arguments", "DependsOn", "PropertyFiles", "RetryPolicies", "CacheConfig"}
+_BRANCHES = ("ifsteps", "elsesteps")
 _WORDS = {"DisplayName", "Description"}
 
 
@@ -63,11 +65,16 @@ class _Step(Struct, rename="pascal"):
     cache_config: _Cache | None = None
 
 
+def is_definition(document: dict[str, Any]) -> bool:
+    return "PipelineDefinition" in document or document.keys() >= {"Version", "Steps"}
+
+
 def definition(top: Section) -> Definition:
     """What only SageMaker uses is in `origin.kept`, as JSON: the pipeline's, then each step's."""
     name = top.value.get("PipelineName")
     if "PipelineDefinition" in top.value:
         top = _unwrapped(top.get("PipelineDefinition"))
+    _refuse_non_numbers(top)
     top.need("Version").one_of(VERSION)
     for declared in top.get("Parameters").each():
         kind = declared.need("Type")
@@ -83,6 +90,14 @@ def definition(top: Section) -> Definition:
     steps = tuple(_steps(top.need("Steps"), None, kept))
     origin = Origin("sagemaker", top.file.source.path, tuple(json.encode(k).decode() for k in kept))
     return Definition(steps, name if isinstance(name, str) else stem(top), parameters, origin)
+
+
+def _refuse_non_numbers(top: Section) -> None:
+    """Python writes NaN and Infinity into JSON, and they would be stored as null."""
+    try:
+        strict_json.encode(top.value)
+    except BadInput:
+        raise top.error("it holds NaN or Infinity, which JSON lacks: write a number") from None
 
 
 def _unwrapped(text: Section) -> Section:
@@ -103,7 +118,7 @@ def _steps(listed: Section, branch: Branch | None, kept: list[dict[str, Any]]) -
                 said = f"step {step.name}: {', '.join(unknown)}: kept for an export, and not used"
                 section.file.warnings.append(section.file.source.at(None, said))
         if step.type == "Condition":
-            arguments = {k: v for k, v in arguments.items() if k not in ("IfSteps", "ElseSteps")}
+            arguments = {k: v for k, v in arguments.items() if folded(k) not in _BRANCHES}
         has_expiry = cache and cache.expire_after is not None
         yield Step(
             step.name,

@@ -9,6 +9,7 @@ from jobledger.domain.errors import BadInput
 
 _SHELLS = {"sh", "bash", "dash", "ash", "ksh", "zsh"}
 _TOKEN = re.compile(r"(?s)\\.|\$?\(\(|\$\(|\$\[|\$'|<<<?|(?<![^\s;])#|.")
+_LONGEST_TOKEN = 3
 _CLOSERS = {"(": ")", "$(": ")", "`": "`", '"': '"', "'": "'", "#": "\n"}
 #: In these a shell evaluates a variable's value, or does not expand it at all.
 _UNSAFE = {"$((": "arithmetic", "((": "arithmetic", "$[": "arithmetic", "$'": "$'…'"}
@@ -51,18 +52,29 @@ def _line(text: str) -> tuple[str, dict[str, Any]]:
     if expressions.OPEN not in text:
         return text, {}
     line, variables = "", dict[str, Any]()
+    opened, at = [""], 0
     for part in expressions.parts(text):
         if isinstance(part, dict):
             variables[name := f"PIPELINE_VALUE_{len(variables) + 1}"] = part
-            part = {'"': "${%s}", "'": "'\"${%s}\"'"}.get(_quoting(line), '"${%s}"') % name
+            # What follows can still change its last tokens, so those are read again next time.
+            at = _scan(line, at, len(line) - _LONGEST_TOKEN, opened)
+            quote = _quoting(line, at, opened.copy())
+            part = {'"': "${%s}", "'": "'\"${%s}\"'"}.get(quote, '"${%s}"') % name
         line += part
     return line, variables
 
 
-def _quoting(code: str) -> str:
+def _quoting(code: str, at: int, opened: list[str]) -> str:
     """What is open at its end. A wrong guess could split a value into words, but never run it."""
-    opened, at = [""], 0
-    while found := _TOKEN.match(code, at):
+    _scan(code, at, len(code), opened)
+    for each in _UNSAFE.keys() & opened:
+        raise BadInput(f"a reference cannot be in the shell's {_UNSAFE[each]}: {_REMEDY}")
+    return opened[-1]
+
+
+def _scan(code: str, at: int, end: int, opened: list[str]) -> int:
+    """Follows what the tokens before `end` open and close, and gives where the next starts."""
+    while at < end and (found := _TOKEN.match(code, at)):
         token, inside, at = found[0], opened[-1], found.end()
         if inside in ("'", "#"):
             token, at = token[0], found.start() + 1
@@ -74,6 +86,4 @@ def _quoting(code: str) -> str:
             raise BadInput(f"a reference cannot be in or after a here-document: {_REMEDY}")
         elif token in _CLOSERS or (token in _UNSAFE and (inside, token) != ('"', "$'")):
             opened += ["(", token] if token.endswith("((") else [token]
-    for each in _UNSAFE.keys() & opened:
-        raise BadInput(f"a reference cannot be in the shell's {_UNSAFE[each]}: {_REMEDY}")
-    return opened[-1]
+    return at

@@ -36,6 +36,5 @@ def workflow(top: Section, format: str, name: str | None, tasks: Sequence[Task])
         steps.append(Step(task.id, task.type, raw, job, after=tuple(dict.fromkeys(task.parents))))
         reads = [flow.spelled(".", path) for path in task.reads]
         files.append(flow.Files(reads, [flow.spelled(".", path) for path in task.writes]))
-    linked, warnings = flow.linked(steps, files)
-    top.file.warnings += [source.at(None, each) for each in warnings]
+    linked = flow.linked(top.file, steps, files)
     return Definition(linked, name or stem(top), origin=Origin(format, source.path))

@@ -70,8 +70,7 @@ class Draft:
             env[name] = value
 
     def inherit(self, name: str) -> None:
-        names = (*self.spec.get("inherit_env", ()), name)
-        self.spec["inherit_env"] = ("*",) if "*" in names else tuple(dict.fromkeys(names))
+        self.spec.setdefault("inherit_env", {})[name] = None
 
     def allocate(self, cpus: int, memory: int | None, gpus: int, **layout: int | None) -> None:
         """Set the job's totals, and how the script expects them to be laid out."""
@@ -101,11 +100,13 @@ class Draft:
             )
         # The name marks the script's place in the command, so it must be unlike the words before.
         name = f"./{self.file_name}" if self.file_name in interpreter else self.file_name
+        inherited = self.spec.pop("inherit_env", ())
         spec = Spec(
             command=(*interpreter, name, *arguments),
             script=Script(self.dialect, self.source.text, name=name, **self.script),
             origin=Origin(self.dialect, self.source.path, written),
             env=self.spec.pop("env", None) or None,
+            inherit_env=("*",) if "*" in inherited else tuple(inherited),
             **self.spec,
         )
         return Reading(self.dialect, [spec], self._warnings)

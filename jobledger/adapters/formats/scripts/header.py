@@ -8,7 +8,8 @@ from jobledger.adapters.formats.reading import Source
 
 PREFIXES = {"pbs": "#PBS", "slurm": "#SBATCH"}
 MAX_DIRECTIVES = 1_000
-MAX_DIRECTIVE_LENGTH = 65_536
+#: Of all its directives together.
+MAX_CHARACTERS = 131_072
 
 #: qsub allows blanks before a directive and continues one after a backslash; sbatch does neither.
 _DIRECTIVE = {
@@ -47,14 +48,15 @@ def read_header(source: Source, dialect: str) -> tuple[list[Directive], list[str
         raise source.error(line(end), unfilled(find_placeholder(command) or command))
 
     directives: list[Directive] = []
-    number, counted = 1, 0
+    number, counted, size = 1, 0, 0
     for found in _DIRECTIVE[dialect].finditer(text, 0, end):
         number, counted = number + text.count("\n", counted, found.start()), found.start()
-        if len(directives) == MAX_DIRECTIVES or len(found[1]) > MAX_DIRECTIVE_LENGTH:
+        size += len(found[1])
+        if len(directives) == MAX_DIRECTIVES or size > MAX_CHARACTERS:
             raise source.error(
                 number,
                 f"a script may have {MAX_DIRECTIVES:,} directives of "
-                f"{MAX_DIRECTIVE_LENGTH:,} characters each: move the rest into its commands",
+                f"{MAX_CHARACTERS:,} characters in all: move the rest into its commands",
             )
         written = re.sub(rf"\\\n(?:[ \t]*{prefix})?", "", found[1])
         directives.append(Directive(number, written.strip()))

@@ -21,7 +21,7 @@ class _Shielded(Source):
 def shield(source: Source) -> Source:
     r"""The text to parse. As in Pegasus, `\${` stands for `${` itself."""
     text = _REFERENCE.sub(lambda it: f"{_OPEN}{it[1]}{_CLOSE}" if it[1] else "${", source.text)
-    return _Shielded(source.path, text, source.latin_line)
+    return _Shielded(source.path, text)
 
 
 def escape(text: str) -> str:

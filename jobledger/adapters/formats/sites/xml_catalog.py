@@ -14,6 +14,7 @@ from jobledger.adapters.formats.sites.catalog import Catalog, refuse_template
 from jobledger.domain.site.credentials import Place
 
 _DEEPEST = 8
+_MOST_ELEMENTS = 200_000
 #: By element: the children that become lists, and the keys of those.
 _LISTS = {
     "sitecatalog": {"site": "sites"},
@@ -50,7 +51,7 @@ class _Builder(ContentHandler):
     """ElementTree would forget the lines."""
 
     def __init__(self, source: Source) -> None:
-        self._source = source
+        self._source, self._count = source, 0
         self.open = [_Element("", None, {}, [], [])]
 
     def setDocumentLocator(self, locator: Locator) -> None:
@@ -61,6 +62,10 @@ class _Builder(ContentHandler):
         element = _Element(name.rpartition(":")[2], self._where.getLineNumber(), own, [], [])
         if len(self.open) > _DEEPEST:
             raise self._source.error(element.line, "no catalog is nested so deep: check its tags")
+        self._count += 1
+        if self._count > _MOST_ELEMENTS:
+            problem = f"a catalog may have {_MOST_ELEMENTS:,} elements: split it"
+            raise self._source.error(element.line, problem)
         self.open[-1].children.append(element)
         self.open.append(element)
 

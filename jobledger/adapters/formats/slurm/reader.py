@@ -153,7 +153,7 @@ class _Reader:
     def _export(self, option: Option) -> None:
         draft = self.draft
         draft.text(option, expanded=True)
-        draft.spec |= {"env": {}, "inherit_env": ()}
+        draft.spec |= {"env": {}, "inherit_env": {}}
         for name, value in VariableList.parse(option.written or "").items:
             if value is None and name.upper() == "ALL":
                 draft.inherit("*")

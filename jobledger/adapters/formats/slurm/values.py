@@ -44,7 +44,7 @@ def parse_gres(text: str) -> int:
         name, *rest = re.sub(r"^gres[:/]", "", item).split(":")
         if name == "gpu":
             # The name of a type may start with a digit, as 1080ti does.
-            only_type = len(rest) == 1 and re.fullmatch(r"\w*[A-Za-z][\w.-]*", rest[0])
+            only_type = len(rest) == 1 and re.fullmatch(r"(?>\w*?[A-Za-z])[\w.-]*", rest[0])
             gpus += 1 if only_type or not rest else parse_gpus(rest[-1])
         elif name.lower().startswith("gpu") and not re.fullmatch(r"gpu\w+", name):
             raise BadInput("this is not a request for GPUs: write gpu:COUNT or gpu:TYPE:COUNT")

@@ -79,7 +79,10 @@ def seconds(text: str | None) -> float | None:
 
 
 def count(text: str | None) -> int | None:
-    return figures.count(int(text)) if text and text.isdecimal() and len(text) < 12 else None
+    digits = text and text.strip().removesuffix(".0")
+    return (
+        figures.count(int(digits)) if digits and digits.isdecimal() and len(digits) < 12 else None
+    )
 
 
 def request(job: Attributes) -> Request:

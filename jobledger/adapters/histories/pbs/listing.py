@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from jobledger.adapters.histories.history import Rejected
 from jobledger.adapters.histories.json_stream import Member
 from jobledger.adapters.histories.pbs.attributes import Attributes
-from jobledger.adapters.histories.text import Line, Unterminated, intact
+from jobledger.adapters.histories.text import LONGEST_RECORD, Line, Unterminated, Unusable, intact
 
 _ATTRIBUTE = re.compile(r"(?:[^\S\t]+|\t(?=\S+ = ))([\w.-]+)\s=(?:\s(.*)|$)", re.DOTALL)
 #: They hold the user's environment, and so secrets.
@@ -26,15 +26,20 @@ def first(attributes: Attributes, *names: str) -> str | None:
 
 
 def from_text(lines: Iterator[Line], heading: re.Pattern[str]) -> Iterator[Listed | Rejected]:
-    listed = None
+    listed, size = None, 0
+    #: The lines of each attribute that goes on after its first.
+    wrapped: dict[str, list[str]] = {}
     key: str | None = None
     for number, line in lines:
+        size += len(line)
         if found := heading.match(line):
             if listed:
-                yield listed
-            listed, key = Listed(number, found[1], {}), None
+                yield _unwrapped(listed, wrapped)
+            listed, key, size, wrapped = Listed(number, found[1], {}), None, 0, {}
         elif listed is None:
             yield Rejected(number, "it comes before the first job or node")
+        elif size > LONGEST_RECORD:
+            raise Unusable(listed.line, "this job or node is over 16 MiB long: remove it")
         elif found := _ATTRIBUTE.match(line):
             # A value with raw line ends can look like more attributes, so the first one stands.
             key = None if found[1] in _DROPPED or found[1] in listed.attributes else found[1]
@@ -44,9 +49,15 @@ def from_text(lines: Iterator[Line], heading: re.Pattern[str]) -> Iterator[Liste
             yield Rejected(listed.line, "it is cut short")
             return
         elif key:
-            listed.attributes[key] += line[1:] if line[:1] == "\t" else f"\n{line}"
+            wrapped.setdefault(key, []).append(line[1:] if line[:1] == "\t" else f"\n{line}")
     if listed:
-        yield listed
+        yield _unwrapped(listed, wrapped)
+
+
+def _unwrapped(listed: Listed, wrapped: dict[str, list[str]]) -> Listed:
+    for key, lines in wrapped.items():
+        listed.attributes[key] += "".join(lines)
+    return listed
 
 
 def from_json(members: Iterator[Member | Rejected]) -> Iterator[Listed | Rejected]:

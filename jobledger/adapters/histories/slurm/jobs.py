@@ -50,7 +50,7 @@ def records(
 ) -> list[Record]:
     """Completes a report from its `status`, and gives a record for each job that the id names."""
     word, _, by = (report.status or "").partition(" by ")
-    state = STATES.get(word.upper())
+    state = STATES.get(word := word.upper())
     if state is None:
         raise BadInput(f"{word[:40]!r} is not a job state that Slurm has")
     if state == "queued" and (reason or "").startswith("JobHeld"):

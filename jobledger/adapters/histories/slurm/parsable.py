@@ -1,7 +1,7 @@
 """`sacct --parsable` and `--parsable2`: a row for each job, followed by one for each step."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import tzinfo
 
 from msgspec import Struct
@@ -70,7 +70,8 @@ def read(lines: Iterator[Line], options: Options) -> Iterator[Item]:
         if "|" in line and _HEADER.fullmatch(line):
             columns = _columns(number, line.split("|"))
             continue
-        if not columns and "|" in line:
+        # A title may come before the header.
+        if not columns and "|" in line and (options.columns or _HEADERLESS.match(line)):
             columns = _given_columns(number, line, options)
         try:
             row = _row(intact(line), columns)
@@ -118,12 +119,18 @@ def _row(line: str, columns: Sequence[str]) -> _Row:
     if not columns:
         raise BadInput("it comes before the first row")
     cells = line.split("|")
+    make = _trimmed if " |" in line or "| " in line or line[-1:].isspace() else _Row
     if len(cells) == len(columns):
-        return _Row(zip(columns, cells, strict=True))
+        return make(zip(columns, cells, strict=True))
     for fitted in _fittings(cells, columns):
-        if _is_aligned(row := _Row(zip(columns, fitted, strict=True))):
+        if _is_aligned(row := make(zip(columns, fitted, strict=True))):
             return row
     raise BadInput(f"its fields do not fit the {len(columns)} columns: it has {len(cells)}")
+
+
+def _trimmed(cells: Iterable[tuple[str, str]]) -> _Row:
+    """Only free text can really have blanks around it."""
+    return _Row((name, cell if name in _FREE_TEXT else cell.strip()) for name, cell in cells)
 
 
 def _fittings(cells: list[str], columns: Sequence[str]) -> Iterator[list[str]]:

@@ -27,7 +27,7 @@ class Trackable(NamedTuple):
 
 def amount(text: str, bare: str = "") -> int | None:
     """`12`, `1.50K` or `4G`, in powers of 1024. `bare` is the unit where none is written."""
-    found = _AMOUNT.fullmatch(text)
+    found = _AMOUNT.fullmatch(text.upper())
     if not found:
         return None
     return figures.size(round(float(found[1]) * 1024 ** " KMGTP".index(found[2] or bare or " ")))
@@ -70,7 +70,7 @@ def requested_memory(text: str, cpus: int | None, nodes: int | None) -> int | No
 @lru_cache(maxsize=4096)
 def trackable(text: str) -> Trackable:
     """`cpu=4,mem=8G,gres/gpu=2,gres/gpu:a100=2`."""
-    given = dict(item.partition("=")[::2] for item in text.split(","))
+    given = dict(item.partition("=")[::2] for item in text.lower().split(","))
     by_type = sum(count(value) or 0 for key, value in given.items() if key.startswith("gres/gpu:"))
     gpus = count(given.get("gres/gpu", "")) or figures.count(by_type) or None
     return Trackable(count(given.get("cpu", "")), amount(given.get("mem", ""), "M") or None, gpus)
