@@ -39,7 +39,7 @@ class Redirection(TypedDict, total=False):
     max_walltime: str | None
 
 
-def _placement(given: Redirection) -> Placement:
+def placement_of(given: Redirection) -> Placement:
     for name in given.keys() - Redirection.__optional_keys__:
         raise TypeError(f"start_pipeline takes no {name!r}")
     memory, walltime = given.get("max_memory"), given.get("max_walltime")
@@ -74,7 +74,7 @@ class Pipelining(Connection):
         from jobledger.engine.messages import LocalFiles
         from jobledger.engine.pipelines.messages import Kickoff
 
-        placement = _placement(redirection)
+        placement = placement_of(redirection)
         if isinstance(pipeline, str | os.PathLike):
             from jobledger.adapters.formats.reading import read_pipeline
 

@@ -40,15 +40,21 @@ class Jobs:
         spec = job_spec(self._file.source, (0, *step.place), rest | {"command": "-"})
         inputs = tuple(self.path(it) if is_local_file(it) else it for it in spec.input_sandbox)
         spec = replace(spec, command=(), input_sandbox=inputs)
+        is_on_disk = self._file.is_on_disk
         if is_plain and not inputs and (spec.chdir or has_files or not spec.image):
-            spec = replace(spec, chdir=self.path(spec.chdir or "."))
-        if is_plain and not spec.image and "inherit_env" not in rest:
+            if spec.chdir or is_on_disk:
+                spec = replace(spec, chdir=self.path(spec.chdir or "."))
+            elif has_files:
+                raise step.error("a request has no directory for reads and writes: give it a chdir")
+            elif not spec.roles:
+                spec = replace(spec, fresh_directory=True)
+        if is_plain and is_on_disk and not spec.image and "inherit_env" not in rest:
             spec = replace(spec, inherit_env=("*",))
         self._specs[key] = spec
         return spec
 
     def path(self, path: str) -> str:
-        return os.path.normpath(os.path.join(self.directory, os.path.expanduser(path)))
+        return os.path.abspath(self._file.resolve(path))
 
     def files(self, spec: Spec, arguments: dict[str, Any], also_written: list[str]) -> flow.Files:
         """Two paths with references are the same if they are written the same."""

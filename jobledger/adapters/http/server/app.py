@@ -19,6 +19,8 @@ from jobledger.adapters.http.server.routes import (
     events,
     experiments,
     jobs,
+    models,
+    pipelines,
     results,
     rules,
     sites,
@@ -42,6 +44,8 @@ _RESOURCES = (
     rules,
     experiments,
     trials,
+    pipelines,
+    models,
     tokens,
     webhooks,
 )

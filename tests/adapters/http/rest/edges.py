@@ -27,6 +27,7 @@ GOOD = {
     "/v1/jobs": _SPEC,
     "/v1/experiments": {"search_space": SPACE},
     "/v1/experiments/{id}/trials/{number}/tell": {"steps": [1]},
+    "/v1/pipelines": {"pipeline": {"steps": {"a": _SPEC}}},
     "/v1/sites": {"name": "NEW"},
     "/v1/tokens": {"name": "NEW", "role": "viewer"},
     "/v1/webhooks": {"name": "NEW", "url": ""},

@@ -41,6 +41,7 @@ class Steering:
             "id": [*jobs, "1.0"], "job": jobs, "ids": [["2"], ["3", "4"], []], "worker": [worker],
             "site": ["local"], "name": ["local", "hook"], "experiment": [1, 2], "number": [0, 1],
             "attempt": [1], "first_step": [0], "search_space": [SPACE], "after": [None],
+            "pipeline": [{"steps": {"a": {"command": "true"}}}, 1], "version": [1],
             "timezone": ["UTC", "Pacific/Kiritimati"], "by": [["day"], ["month", "cause"]],
         }  # fmt: skip
 
@@ -69,6 +70,7 @@ def fill(ledger, ann):
     ann("POST /v1/experiments", plan)
     ann("POST /v1/experiments/2/ask")
     ann("POST /v1/sandboxes", tar_of("a"))
+    ann("POST /v1/pipelines", {"pipeline": {"steps": {"a": {"register": {"group": "g"}}}}})
 
 
 def fuzz(operation, api, steer, examples, failures):
@@ -183,6 +185,7 @@ def requests_at_edges(document, path, operation):
     schema = schema.get("schema")
     good = schema and (edges.GOOD.get(path) or make.plain(schema))
     named = {"id": 2 if "experiments" in path else "1", "number": 0, "name": "local"}
+    named |= {"group": "g", "version": 1}
     named |= {"name": "hook"} if "webhooks" in path else {}
     parameters = operation.get("parameters", ())
     query = {it["name"]: make.plain(it["schema"]) for it in parameters if it["required"]}

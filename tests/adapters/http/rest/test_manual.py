@@ -17,6 +17,7 @@ def test_the_examples_run(served, ledger, monkeypatch):
     assert "3\n3\n" in printed and '"next":"2[2]"' in printed
     assert '"cancelled":50' in printed and '\ndata: {"position":' in printed
     assert ledger.experiment(1).best().value == 0.25
+    assert [each.approval for each in ledger.models()] == ["Approved"]
 
 
 def test_every_resource_route_is_named(ann):

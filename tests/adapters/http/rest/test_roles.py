@@ -11,9 +11,10 @@ from tests.engine.conftest import Puppet
 #: Viewer, submitter, operator, worker, and nobody: no token.
 ROLES = {"v": "viewer", "s": "submitter", "o": "operator", "w": "worker", "n": None}
 JOB, EXPERIMENT = {"command": "true"}, {"search_space": SPACE}
+STEPS = {"a": JOB, "b": {"register": {"group": "g"}}}
 
 #: Who may, a request that works for them, and its body. `{x=1}` is a path's parameter, and `TURN`
-#: is how many roles have been let in before this one.
+#: is how many roles have been let in before this one. `NEXT` is one more.
 RESOURCES = [
     ("vsown", "GET /v1/openapi.json"),
     ("vsown", "GET /healthz"),
@@ -64,6 +65,16 @@ RESOURCES = [
     ("vso", "GET /v1/experiments/{id=1}/best"),
     ("vso", "GET /v1/experiments/{id=1}/trials"),
     ("vso", "GET /v1/experiments/{id=1}/trials/{number=0}"),
+    ("so", "POST /v1/pipelines", {"pipeline": {"steps": STEPS}}),
+    ("so", "POST /v1/pipelines/{id=NEXT}/stop"),
+    ("so", "POST /v1/pipelines/{id=NEXT}/retry"),
+    ("vso", "GET /v1/pipelines"),
+    ("vso", "GET /v1/pipelines/{id=1}"),
+    ("vso", "GET /v1/pipelines/{id=1}/steps"),
+    ("vso", "GET /v1/models"),
+    ("vso", "GET /v1/models/{group=g}/{version=1}"),
+    ("so", "POST /v1/models/{group=g}/{version=1}/approve"),
+    ("so", "POST /v1/models/{group=g}/{version=1}/reject"),
     ("o", "GET /v1/tokens"),
     ("o", "POST /v1/tokens", {"name": "cat", "role": "viewer"}),
     ("o", "DELETE /v1/tokens/{id=cat}"),
@@ -139,8 +150,9 @@ def test_every_route_lets_in_its_roles_and_no_others(client, ledger, served, now
             body = body | {"url": nowhere}
         request = re.sub(r"\{\w+=([^/]*)\}", r"\1", line).replace("DIGEST", digest)
         for letter, api in apis.items():
-            turn = str(max(roles.find(letter), 0))
-            with api.send(request.replace("TURN", turn), body, stream=True) as answer:
+            turn = max(roles.find(letter), 0)
+            asked = request.replace("TURN", str(turn)).replace("NEXT", str(turn + 1))
+            with api.send(asked, body, stream=True) as answer:
                 if letter not in roles:
                     assert answer.status_code == (401 if letter == "n" else 403), (line, letter)
                     assert letter == "n" or "takes the role" in answer.text, (line, letter)
@@ -149,7 +161,7 @@ def test_every_route_lets_in_its_roles_and_no_others(client, ledger, served, now
                 else:
                     assert answer.ok, (line, letter, answer.text)
                     if not line.endswith(("/stream", "/openapi.json")):
-                        api.checked(request.replace("TURN", turn), answer)
+                        api.checked(asked, answer)
 
 
 def test_the_document_states_each_routes_roles(ann):

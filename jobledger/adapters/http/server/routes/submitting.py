@@ -44,13 +44,7 @@ class Batch(Strict):
 
 
 def spec_of(ledger: Client, given: JobSpec, environment: dict[str, str]) -> Spec:
-    spec = given.to_spec()
-    for entry in filter(is_local_file, spec.input_sandbox):
-        raise BadInput(
-            f"inputs may name only SB: and LFN: entries here, and not {entry!r}: send the files "
-            "as a tar to /v1/sandboxes, and name the SB: that it gives"
-        )
-    require_environment(spec, environment)
+    check(spec := given.to_spec(), environment)
     if given.start_after is not None:
         at = parse_time(in_zone(given.start_after, UTC), ledger.port.now)
         spec = replace(spec, start_after=at)
@@ -59,11 +53,20 @@ def spec_of(ledger: Client, given: JobSpec, environment: dict[str, str]) -> Spec
     return spec if has_place else replace(spec, fresh_directory=True)
 
 
+def check(spec: Spec, environment: dict[str, str]) -> None:
+    for entry in filter(is_local_file, spec.input_sandbox):
+        raise BadInput(
+            f"inputs may name only SB: and LFN: entries here, and not {entry!r}: send the files "
+            "as a tar to /v1/sandboxes, and name the SB: that it gives"
+        )
+    require_environment(spec, environment)
+
+
 def require_environment(spec: Spec | None, environment: dict[str, str]) -> None:
     if spec and spec.inherit_env and not environment:
         raise BadInput(
             "inherit_env has nothing to take from: give the variables as `environment`, which "
-            "/v1/jobs/batch and the experiments' routes take"
+            "/v1/jobs/batch and the routes of experiments and pipelines take"
         )
 
 
