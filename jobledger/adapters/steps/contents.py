@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 import sys
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 
@@ -15,33 +16,75 @@ from jobledger.engine.messages import Order
 
 #: The digest of what cannot be seen. It is never taken to be the same as before.
 UNSEEN = ""
+Visit = Callable[[str], None]
+#: A file system's clock may stand still for this many nanoseconds.
+_TICK = 2 * 10**9
 
 
-def tree(files: Mapping[str, str]) -> str:
-    """Of paths by name. A lone file with no name has its own SHA-256."""
-    whole = hashlib.sha256()
-    for name, path in sorted(files.items()):
+class Stamps:
+    """Tells whether files were touched, even if their contents are as before."""
+
+    def __init__(self) -> None:
+        self._taken: dict[str, tuple[int, ...] | None] = {}
+        #: One had changed so lately that another change could leave its times the same.
+        self.are_fresh = False
+
+    def take(self, path: str) -> None:
+        stamp = self._taken.setdefault(path, _stamp(path))
+        self.are_fresh |= stamp is None or stamp[0] > time.time_ns() - _TICK
+
+    def have_moved(self) -> bool:
+        return any(_stamp(path) != stamp for path, stamp in self._taken.items())
+
+
+def _stamp(path: str) -> tuple[int, ...] | None:
+    """It is opened, since only then does NFS ask its server."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            it, link = os.fstat(descriptor), os.lstat(path)
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return None
+    return it.st_ctime_ns, it.st_mtime_ns, it.st_ino, it.st_size, link.st_ctime_ns
+
+
+def tree(files: Mapping[str, str], tags: Mapping[str, str] | None = None) -> str:
+    """Of paths by name, and of S3's tags by name. A lone file with no name has its own SHA-256."""
+    digests = {name: hashlib.sha256(tag.encode()).digest() for name, tag in (tags or {}).items()}
+    for name, path in files.items():
         with open(path, "rb") as file:
-            one = hashlib.file_digest(file, "sha256")
-        if not name:
-            return one.hexdigest()
-        whole.update(os.fsencode(name) + b"\0" + one.digest())
-    return whole.hexdigest()
+            digests[name] = hashlib.file_digest(file, "sha256").digest()
+    if "" in digests:
+        return digests[""].hex()
+    named = (os.fsencode(name) + b"\0" + digest for name, digest in sorted(digests.items()))
+    return hashlib.sha256(b"".join(named)).hexdigest()
 
 
-def at(path: str) -> str:
+def at(path: str, visit: Visit) -> str:
+    """`visit` is told of each file and directory, before any file is read."""
+    if os.path.isfile(path):
+        visit(path)
+        return tree({"": path})
     if not os.path.isdir(path):
-        return tree({"": path}) if os.path.isfile(path) else UNSEEN
-    walk = os.walk(path, followlinks=True)
-    paths = (f"{top}/{name}" for top, _, names in walk for name in names)
-    return tree({os.path.relpath(each, path): each for each in paths if os.path.isfile(each)})
+        return UNSEEN
+    files = {}
+    for top, _, names in os.walk(path, followlinks=True):
+        visit(top)
+        for each in filter(os.path.isfile, (f"{top}/{name}" for name in names)):
+            visit(each)
+            files[os.path.relpath(each, path)] = each
+    return tree(files)
 
 
-def matching(directory: str, pattern: str) -> str:
+def matching(directory: str, pattern: str, visit: Visit) -> str:
     """Of one of a job's `outputs`, which may be a glob."""
     if os.path.lexists(path := os.path.join(directory, pattern)):
-        return at(path)
+        return at(path, visit)
     paths = {name: os.path.join(directory, name) for name in products.matching(directory, pattern)}
+    for each in paths.values():
+        visit(each)
     return tree(paths) if paths and all(map(os.path.isfile, paths.values())) else UNSEEN
 
 

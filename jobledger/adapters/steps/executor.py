@@ -19,7 +19,7 @@ from jobledger.adapters.executors.contract import (
 )
 from jobledger.adapters.executors.local.transfers import Transfers
 from jobledger.domain.capacity import Resources
-from jobledger.domain.errors import BadInput
+from jobledger.domain.errors import BadInput, Forbidden
 from jobledger.domain.job.events import Cause
 from jobledger.domain.job.reports import End, Report, Return
 from jobledger.domain.matching import Room
@@ -39,7 +39,7 @@ def stepping(inner: Executor, workplace: Workplace, is_remote: bool) -> Executor
 
 def _failed(end: End, error: BaseException) -> End:
     """What is wrong with the step itself would be wrong again, so it is not retried."""
-    cause = Cause.SANITY if isinstance(error, BadInput) else Cause.STAGING
+    cause = Cause.SANITY if isinstance(error, BadInput | Forbidden) else Cause.STAGING
     return replace(end, cause=cause, message=str(error).encode(errors="replace").decode())
 
 
@@ -51,7 +51,10 @@ class _Stepper:
         self._preparing: dict[AttemptId, Step] = {}
         self._running: dict[AttemptId, Step] = {}
         self._finishing: dict[AttemptId, Step] = {}
+        #: Those being prepared whose jobs another worker may have started.
+        self._adopted: set[AttemptId] = set()
         self._reports: list[Report] = []
+        self._untidied: set[Step] = set()
         self._is_used = False
 
     def backlog(self) -> float:
@@ -72,9 +75,7 @@ class _Stepper:
             self._inner.start(plain, site)
         for order in orders if len(plain) < len(orders) else ():
             if order.spec.work:
-                step = self._preparing[order.job, order.attempt] = self._step(order, site)
-                then = partial(self._prepared, step, site)
-                self._threads.start(partial(self._prepare, step), then, uses_storage=True)
+                self._begin(self._step(order, site), site)
 
     def poll(self) -> Observations:
         if not self._is_used:
@@ -104,14 +105,16 @@ class _Stepper:
 
     def cancel(self, attempts: Collection[AttemptId]) -> None:
         for id in attempts:
-            self._preparing.pop(id, None)
-            if step := self._running.get(id) or self._finishing.get(id):
+            if step := self._running.get(id) or self._finishing.get(id) or self._preparing.get(id):
                 step.is_wanted = False
+            if id not in self._adopted:
+                self._preparing.pop(id, None)
         self._inner.cancel(attempts)
 
     def withdraw(self, reason: str) -> None:
-        self._reports += [Return(*id, reason) for id in self._preparing]
-        self._preparing.clear()
+        for id in self._preparing.keys() - self._adopted:
+            self._preparing.pop(id).is_wanted = False
+            self._reports.append(Return(*id, reason))
         self._inner.withdraw(reason)
 
     def preempt(self, reason: str) -> None:
@@ -119,23 +122,34 @@ class _Stepper:
         self._inner.preempt(reason)
 
     def close(self) -> None:
+        for step in (self._preparing | self._finishing).values():
+            step.is_wanted = False
+        self._threads.close()  # First, since they may use the executor's way to its cluster.
         self._inner.close()
-        self._threads.close()
-        for step in (self._preparing | self._running | self._finishing).values():
+        for step in self._untidied:
             step.remove()
         os.close(self._news)
 
     def _step(self, order: Order, site: Site) -> "Step":
-        from jobledger.adapters.steps.step import Step
+        from jobledger.adapters.steps.job_step import JobStep
+        from jobledger.adapters.steps.task_step import TaskStep
 
         self._is_used = True
-        return Step(order, site, self._workplace, self._is_remote)
+        kind = JobStep if order.spec.work and order.spec.work.type == "Job" else TaskStep
+        step = kind(order, site, self._workplace, self._inner if self._is_remote else None)
+        self._untidied.add(step)
+        return step
+
+    def _begin(self, step: "Step", site: Site) -> None:
+        self._preparing[step.order.job, step.order.attempt] = step
+        then = partial(self._prepared, step, site)
+        self._threads.start(partial(self._prepare, step), then, uses_storage=True)
 
     def _end(self, order: Order) -> End:
         return End(order.job, order.attempt, self._workplace.ledger_time(time.monotonic_ns()))
 
     def _discard(self, step: "Step") -> None:
-        self._threads.start(lambda _: step.remove(), lambda _: None)
+        self._threads.start(lambda _: step.remove(), lambda _: self._untidied.discard(step))
 
     def _prepare(self, step: "Step", port: Port) -> Order | End:
         from jobledger.adapters.steps.step import answer
@@ -151,14 +165,17 @@ class _Stepper:
             error = future.exception()
             made = _failed(self._end(step.order), error) if error else future.result()
             if isinstance(made, Order):
-                self._running[id] = step
+                self._running[id], step.was_sent = step, True
                 return self._inner.start([made], site)
             self._reports.append(made)
         self._discard(step)
 
     def _keeps(self, report: Report) -> bool:
         id = report.job, report.attempt
-        if not (isinstance(report, End) and report.cause is None and id in self._running):
+        if not (isinstance(report, End) and id in self._running):
+            return False
+        self._running[id].has_exited = report.outcome.exit_code is not None
+        if report.cause is not None:
             return False
         step = self._finishing[id] = self._running.pop(id)
 
@@ -173,21 +190,36 @@ class _Stepper:
 
 class _Adopter(_Stepper):
     def adopt(self, orders: Sequence[Order], site: Site) -> None:
-        """A SageMaker step's files went with its worker, so it is run again."""
-        kept = []
+        cast(Adopting, self._inner).adopt([o for o in orders if o.spec.work is None], site)
+        held = self.held()
         for order in orders:
-            if order.spec.work is None:
-                kept.append(order)
-            elif order.spec.work.type == "Job":
-                step = self._running[order.job, order.attempt] = self._step(order, site)
-                kept.append(replace(order, spec=step.plain_job()))
-            else:
-                self._is_used, end = True, self._end(order)
-                said, began = "its worker left, with its files", order.started_at or end.at
-                self._reports.append(replace(end, started_at=began, cause=Cause.LOST, message=said))
-        cast(Adopting, self._inner).adopt(kept, site)
+            if order.spec.work and (id := (order.job, order.attempt)) not in held:
+                step = self._preparing[id] = self._step(order, site)
+                step.was_sent = True
+                self._adopted.add(id)
+                then = partial(self._resumed, step, site)
+                self._threads.start(partial(self._resume, step), then, uses_storage=True)
 
     def hand_over(self) -> None:
-        work = {id: step.order.spec.work for id, step in self._running.items()}
-        self._inner.cancel([id for id, its in work.items() if its and its.type != "Job"])
         cast(Adopting, self._inner).hand_over()
+
+    def _resume(self, step: "Step", _: Port) -> Order | None:
+        return step.resume()
+
+    def _resumed(self, step: "Step", site: Site, future: Future[Order | None]) -> None:
+        order = step.order
+        del self._preparing[id := (order.job, order.attempt)]
+        self._adopted.remove(id)
+        error = future.exception()
+        if not error and (plain := future.result()):
+            self._running[id] = step
+            cast(Adopting, self._inner).adopt([plain], site)
+            self._inner.cancel([] if step.is_wanted else [id])
+        elif step.is_wanted and not (error or order.native_id or order.started_at):
+            step.was_sent = False  # Its worker died before all its files were there.
+            self._begin(step, site)
+        else:
+            self._discard(step)
+            end = replace(self._end(order), cause=Cause.LOST)
+            said, began = "its worker left, and its files are gone", order.started_at or end.at
+            self._reports.append(replace(end, started_at=began, message=said))

@@ -9,19 +9,31 @@ from jobledger.adapters.steps import transformer
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.work import Work
 from jobledger.domain.pipeline import request_shapes as shapes
-from jobledger.domain.pipeline.requests import ANSWERS, CODE, MODEL, RECORDS, ROOT, Task, loose
+from jobledger.domain.pipeline.requests import (
+    ANSWERS,
+    CODE,
+    HOST,
+    MODEL,
+    RECORDS,
+    ROOT,
+    Task,
+    loose,
+)
 
-_HOST = "algo-1"
+#: What an image's own entry point is given, if the request gives it nothing.
+DEFAULT_ARGUMENTS = {"Training": ("train",), "Transform": ("serve",)}
 
 
 def lay_out(ml: str, work: Work, task: Task, spec: Spec) -> tuple[list[str], dict[str, str]]:
     """Write the files under `ml`. Gives the variables, and the command unless the image has it."""
-    resources = {"current_host": _HOST, "hosts": [_HOST], "network_interface_name": "lo"}
+    resources = {"current_host": HOST, "hosts": [HOST], "network_interface_name": "lo"}
     request, command = task.request, [*task.entrypoint, *task.arguments] if task.entrypoint else []
     os.makedirs(f"{ml}/output", exist_ok=True)
     if isinstance(request, shapes.Transform):
+        if task.is_served:
+            return [], _serving(request) | task.env
         os.makedirs(f"{ml}/code", exist_ok=True)
-        return _transform(request, task), {"SM_MODEL_DIR": MODEL} | task.env
+        return ["python3", "-c", *client(task, ROOT)], {"SM_MODEL_DIR": MODEL} | task.env
     if not isinstance(request, shapes.Training):
         job = json.loads(bytes(work.request)) | {"ProcessingJobName": work.name}
         _write(f"{ml}/config", processingjobconfig=job, resourceconfig=resources)
@@ -61,17 +73,31 @@ def lay_out(ml: str, work: Work, task: Task, spec: Spec) -> tuple[list[str], dic
     return command, env | {"TRAINING_JOB_NAME": work.name} | task.env
 
 
-def _transform(request: shapes.Transform, task: Task) -> list[str]:
+def client(task: Task, ml: str) -> list[str]:
+    """The program that feeds a Transform's model, and its argument. It finds the layout at `ml`."""
+    request = task.request
+    assert isinstance(request, shapes.Transform)
     records, output = request.transform_input, request.transform_output
     plan = {
-        "program": task.program, "code": CODE, "model": MODEL, "records": RECORDS,
-        "answers": ANSWERS, "type": records.content_type or "application/octet-stream",
-        "accept": output.accept or "application/json", "splits": records.split_type == "Line",
-        "is_gzip": records.compression_type == "Gzip", "joins": output.assemble_with == "Line",
-        "is_single": request.batch_strategy == "SingleRecord",
-        "most": int(request.payload) << 20 or 1 << 62,
+        "program": task.program, "code": CODE, "model": MODEL,
+        "records": ml + RECORDS.removeprefix(ROOT), "answers": ml + ANSWERS.removeprefix(ROOT),
+        "type": records.content_type or "application/octet-stream", "accept": output.accept,
+        "splits": records.split_type == "Line", "is_gzip": records.compression_type == "Gzip",
+        "joins": output.assemble_with == "Line", "strategy": request.batch_strategy,
+        "payload": request.payload,
+        "timeout": request.model_client_config.invocations_timeout_in_seconds,
     }  # fmt: skip
-    return ["python3", "-c", inspect.getsource(transformer), json.dumps(plan)]
+    return [inspect.getsource(transformer), json.dumps(plan)]
+
+
+def _serving(request: shapes.Transform) -> dict[str, str]:
+    is_single = request.batch_strategy == "SingleRecord"
+    return {
+        "SAGEMAKER_BATCH": "true",
+        "SAGEMAKER_BATCH_STRATEGY": "SINGLE_RECORD" if is_single else "MULTI_RECORD",
+        "SAGEMAKER_MAX_PAYLOAD_IN_MB": str(6 if request.payload is None else request.payload),
+        "SAGEMAKER_MAX_CONCURRENT_TRANSFORMS": "1",
+    }
 
 
 def _text(value: Any) -> str:

@@ -52,6 +52,21 @@ class Bucket:
         callback = watching.callback(self._progress)
         self._finish(self._files._get_file(self._root + lfn, target, callback, max_concurrency=1))
 
+    def tags(self, prefix: str) -> dict[str, str]:
+        """By the key of each object that begins so: what changes whenever its contents do."""
+        found, query = dict[str, str](), {"Bucket": self._root, "Prefix": prefix}
+        while True:
+            page = self._finish(self._files._call_s3("list_objects_v2", **query))
+            found |= {o["Key"]: f"{o['ETag']} {o['Size']}" for o in page.get("Contents", ())}
+            if not page.get("IsTruncated"):
+                return found
+            query["ContinuationToken"] = page["NextContinuationToken"]
+
+    def tag(self, key: str) -> str:
+        """The same of one object, for which the right to read it is enough."""
+        head = self._finish(self._files._call_s3("head_object", Bucket=self._root, Key=key))
+        return f"{head['ETag']} {head['ContentLength']}"
+
     def create(self, lfn: str, source: str) -> None:
         # Asked first, since not every store heeds If-None-Match.
         if self._has(lfn):

@@ -30,6 +30,14 @@ class Size(Struct, frozen=True, omit_defaults=True):
     walltime: float | None = None
 
 
+class Fence(Struct, frozen=True):
+    """Keeps a run out of the directories that other owners have in the sites' storage."""
+
+    owner: str
+    #: Paths and S3 URIs.
+    roots: tuple[str, ...]
+
+
 class Placement(Struct, frozen=True, omit_defaults=True):
     """How a run redirects its definition."""
 
@@ -43,6 +51,8 @@ class Placement(Struct, frozen=True, omit_defaults=True):
     instances: dict[str, str] = {}
     #: The most that a step gets, whatever its instances have.
     most: Size | None = None
+    #: Set by the server, if a submitter's token started the run.
+    fence: Fence | None = None
 
     def image(self, old: str) -> str:
         return self.images.get(old) or self.images.get("*") or old

@@ -1,41 +1,57 @@
 """Why a step could not run where it is sent, found before anything runs and again as it begins."""
 
+import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from msgspec import Raw, json
 
-from jobledger.domain.errors import BadInput
+from jobledger.domain.errors import BadInput, Forbidden
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.work import Placement, Work
-from jobledger.domain.pipeline import instances, references, requests, translation, uris
+from jobledger.domain.pipeline import instances, references, requests, translation, trespass, uris
 from jobledger.domain.pipeline.definition import Definition, Step, Value
 from jobledger.domain.pipeline.requests import UNKNOWN, Task
+from jobledger.domain.site.description import Description
 
 SAGEMAKER, KUBERNETES = "sagemaker", "kubernetes"
+_ONLY_IMAGES = "a {} site runs only images, so --on-host cannot be used there"
+_RECORDS = ("Model", "RegisterModel")
 
 
 def preflight(
     definition: Definition,
     parameters: Mapping[str, Value],
     placement: Placement,
-    executor: str,
-    executor_at: Callable[[str], str] | None = None,
+    site_at: Callable[[str | None], Description],
+    directory: str,
 ) -> list[str]:
-    """Of a sound definition, with every branch. `executor_at` is for steps that name a site."""
-    found = list(_of_placement(placement, executor))
+    """Of a sound definition, with every branch. `directory` is where the run was started.
+
+    Raises `Forbidden` for a step that names another owner's directory.
+    """
+    found = list(_of_placement(placement, site_at(placement.site).executor or "local"))
     if found:
         return found
     models = {step.name: step for step in definition.steps if step.type == "Model"}
     for step in definition.steps:
         job = step.job
-        if step.type not in (*requests.TYPES, "Tuning") and not (job and job.image):
+        site = site_at(job.sites[0] if job and job.sites else placement.site)
+        if site.executor == KUBERNETES:
+            found += _of_pods(step, site)
+        # Away from SageMaker, a model is only a record.
+        has_files = step.type == "Job" or (step.type in _RECORDS and site.executor == SAGEMAKER)
+        is_fenced = placement.fence and has_files
+        if not (step.type in (*requests.TYPES, "Tuning") or (job and job.image) or is_fenced):
             continue
-        its = executor_at(job.sites[0]) if executor_at and job and job.sites else executor
         try:
-            said = problems(_foreseen(step, models, parameters, placement), its)
+            spec = _foreseen(step, models, parameters, placement)
+            if not (said := problems(spec, site.executor or "local", directory)):
+                continue
         except BadInput as error:
             said = [str(error)]
+        except Forbidden as error:
+            raise Forbidden(f"step {step.name}: {error}") from None
         # A reference that stands for a whole part of a request is judged when it has its value.
         is_open = UNKNOWN in references.text(_known(json.decode(step.arguments), parameters))
         found += [
@@ -46,10 +62,12 @@ def preflight(
     return found
 
 
-def problems(spec: Spec, executor: str) -> list[str]:
+def problems(spec: Spec, executor: str, directory: str = "") -> list[str]:
+    """Raises `Forbidden` if it names another owner's directory."""
     work = spec.work
     if work is None:
         return []
+    trespass.check(work, posixpath.join(directory, spec.chdir or ""), executor == SAGEMAKER)
     if executor == SAGEMAKER:
         return []
     if work.type == "Job":
@@ -63,22 +81,32 @@ def problems(spec: Spec, executor: str) -> list[str]:
     return list(dict.fromkeys([*_of_task(task, work), *_unsupported(task, work, executor)]))
 
 
+def _of_pods(step: Step, site: Description) -> Iterator[str]:
+    has_files = (
+        step.type in requests.TYPES or step.property_files or (step.job and step.job.outputs)
+    )
+    if has_files and "storage" not in map(str.lower, site.options):
+        yield (
+            f"step {step.name}: its files cannot be fetched from a pod: "
+            "give the site the options storage and storage_path"
+        )
+
+
 def _unsupported(task: Task, work: Work, executor: str) -> Iterator[str]:
-    if work.type == "Transform" and not task.program:
-        yield "away from SageMaker, a Transform's model needs a script in SAGEMAKER_PROGRAM"
-    if executor == KUBERNETES:
-        yield f"a {work.type} step cannot run on Kubernetes: use a local, Slurm or PBS site"
-    for source in task.sources:
-        if source.kind == "manifest":
-            yield "a ManifestFile needs SageMaker itself"
-        if any(_of_uri(source.uri, work.placement.maps)) and not any(_of_uri(source.uri, None)):
-            yield f"its input {source.uri} is not mapped: copy it, and give --map PREFIX=DIR"
+    if work.placement.on_host and executor == KUBERNETES:  # The step may name a site of its own.
+        yield _ONLY_IMAGES.format(executor)
+    if task.is_served and executor == KUBERNETES:
+        yield "on Kubernetes, a Transform's model needs a script in SAGEMAKER_PROGRAM"
+    elif task.is_served and task.is_isolated:
+        yield "with EnableNetworkIsolation, a Transform's model needs a script in SAGEMAKER_PROGRAM"
+    if task.is_isolated and executor == KUBERNETES:
+        yield "a pod cannot have EnableNetworkIsolation: use a local, Slurm or PBS site"
 
 
 def _of_placement(placement: Placement, executor: str) -> Iterator[str]:
     yield from uris.problems(placement.maps)
     if placement.on_host and executor in (KUBERNETES, SAGEMAKER):
-        yield f"a {executor} site runs only images, so --on-host cannot be used there"
+        yield _ONLY_IMAGES.format(executor)
     for type in placement.instances.values() if executor != SAGEMAKER else ():
         try:
             instances.size(type)
@@ -125,6 +153,8 @@ def _foreseen(
 
 def _of_job(spec: Spec, work: Work, executor: str) -> Iterator[str]:
     is_command = not (spec.function or spec.script or spec.roles or spec.volumes)
+    if spec.image:
+        yield from _of_image(work.placement.image(spec.image))
     if spec.image and not (is_command or work.placement.on_host or executor == KUBERNETES):
         yield (
             f"only a plain command can run in the image {spec.image} here: "
@@ -132,9 +162,15 @@ def _of_job(spec: Spec, work: Work, executor: str) -> Iterator[str]:
         )
 
 
+def _of_image(image: str) -> Iterator[str]:
+    if image.startswith("-"):  # A runtime would take it for an option.
+        yield f"{image!r} cannot name an image"
+
+
 def _of_task(task: Task, work: Work) -> Iterator[str]:
     placement = work.placement
     yield from (f"{each} needs SageMaker itself" for each in task.lacks)
+    yield from _of_image(placement.image(task.image))
     if UNKNOWN not in task.instance:
         try:
             instances.asked(task, placement)
@@ -156,7 +192,7 @@ def _of_task(task: Task, work: Work) -> Iterator[str]:
     for file in work.property_files:
         if file.output not in names:
             yield f"its property file {file.name} must be in one of its outputs: {', '.join(names)}"
-        if file.path.startswith("/") or ".." in file.path.split("/"):
+        if "/" in (file.path[:1], file.file_name[:1]) or ".." in file.file_name.split("/"):
             yield f"its property file {file.name} must have a path inside its output"
 
 

@@ -113,12 +113,17 @@ class Records(_Shape, frozen=True):
     split_type: str = "None"
 
 
+class Client(_Shape, frozen=True):
+    invocations_timeout_in_seconds: int | str = 600
+
+
 class Transform(_Shape, frozen=True):
     transform_input: Records
     transform_output: Destination
     transform_resources: Cluster
-    batch_strategy: str = "MultiRecord"
-    payload: int | str = field(default=6, name="MaxPayloadInMB")
+    batch_strategy: str | None = None
+    payload: int | str | None = field(default=None, name="MaxPayloadInMB")
+    model_client_config: Client = Client()
     data_processing: dict[str, str] = {}
     environment: dict[str, Any] | None = None
 
@@ -133,3 +138,4 @@ class Container(_Shape, frozen=True):
 class Model(_Shape, frozen=True):
     primary_container: Container | None = None
     containers: list[Container] = []
+    enable_network_isolation: bool | str = False

@@ -15,6 +15,8 @@ from jobledger.domain.pipeline.references import text
 T = TypeVar("T")
 TYPES = ("Processing", "Training", "Transform")
 ROOT = "/opt/ml"
+#: What SageMaker calls a job's first host.
+HOST = "algo-1"
 CODE, MODEL = f"{ROOT}/code", f"{ROOT}/model"
 RECORDS, ANSWERS = f"{ROOT}/transform/input", f"{ROOT}/transform/output"
 #: Stands, before a run, for a value that only an earlier step will give.
@@ -52,6 +54,11 @@ class Task(Struct):
     sinks: list[Sink] = []
     #: What it asks for that only SageMaker can do.
     lacks: list[str] = []
+
+    @property
+    def is_served(self) -> bool:
+        """A Transform with no script, whose records go to its image's own server."""
+        return isinstance(self.request, shapes.Transform) and not self.program
 
     def lack(self, what: str, value: object, *allowed: object) -> None:
         if value not in allowed and UNKNOWN not in str(value):
@@ -99,13 +106,19 @@ def _count(what: str, value: int | str | None) -> int | None:
     return int(value)
 
 
+def _is_on(flag: bool | str) -> bool:
+    """A String parameter gives it as text."""
+    return str(flag).lower() == "true"
+
+
 def _texts(values: Mapping[str, Any] | None) -> dict[str, str]:
     return {name: text(value) for name, value in (values or {}).items()}
 
 
 def _local(name: str, path: str) -> str:
     plain = "/" + "/".join(names := [part for part in path.split("/") if part not in ("", ".")])
-    if UNKNOWN not in path and (not plain.startswith(f"{ROOT}/") or ".." in names):
+    is_inside = plain.startswith(f"{ROOT}/") and ".." not in names and "\0" not in path
+    if UNKNOWN not in path and not is_inside:
         raise BadInput(f"the LocalPath of {name} must be inside {ROOT}, not {path!r}")
     return plain
 
@@ -134,7 +147,7 @@ def _processing(request: shapes.Processing) -> Task:
     app = request.app_specification
     task = _begin(request, request.processing_resources.cluster_config, app.image_uri)
     _set_program(task, app, request.stopping_condition)
-    task.is_isolated = request.network_config.enable_network_isolation is True
+    task.is_isolated = _is_on(request.network_config.enable_network_isolation)
     for each in request.processing_inputs:
         task.take(each.input_name, each.s3_input)
     for output in request.processing_output_config.outputs:
@@ -156,7 +169,7 @@ def _training(request: shapes.Training, name: str) -> Task:
     algorithm = request.algorithm_specification
     task = _begin(request, request.resource_config, algorithm.training_image)
     _set_program(task, algorithm, request.stopping_condition)
-    task.is_isolated = request.enable_network_isolation is True
+    task.is_isolated = _is_on(request.enable_network_isolation)
     given = task.hyperparameters = _texts(request.hyper_parameters)
     if "sagemaker_program" in given:
         task.program = str(loose(given["sagemaker_program"]))
@@ -191,6 +204,7 @@ def _transform(request: shapes.Transform, model: shapes.Model) -> Task:
     task = _begin(request, request.transform_resources, container.image)
     task.env = _texts(container.environment) | task.env
     task.program = task.env.get("SAGEMAKER_PROGRAM") or None
+    task.is_isolated = _is_on(model.enable_network_isolation)
     if not containers:
         task.lacks.append("a model that no Model step of this pipeline makes")
     elif containers[1:] or not container.image or container.model_data_source:
@@ -205,6 +219,8 @@ def _transform(request: shapes.Transform, model: shapes.Model) -> Task:
     task.lack("the SplitType", records.split_type, "None", "Line")
     if str(request.payload) != "0":
         _count("MaxPayloadInMB", request.payload)
+    client = request.model_client_config
+    _count("InvocationsTimeoutInSeconds", client.invocations_timeout_in_seconds)
     for name, value in request.data_processing.items():
         task.lack(f"the {name}", value, "$", "None", "")
     task.sinks.append(Sink("output", request.transform_output.s3_output_path, ANSWERS))

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 
 from jobledger.domain.errors import BadInput
+from jobledger.domain.site.locations import S3
 
-SCHEME = "s3://"
+SCHEME = S3
 
 
 def parts(uri: str) -> list[str]:
@@ -15,6 +16,12 @@ def parts(uri: str) -> list[str]:
     if {".", ".."} & set(found):
         raise BadInput(f"{uri} has . or .. in its key, which no directory can stand for")
     return found
+
+
+def split(uri: str) -> tuple[str, str]:
+    """The bucket, and the key as it is written."""
+    bucket, _, key = uri.removeprefix(SCHEME).partition("/")
+    return bucket, key
 
 
 def join(uri: str, *names: str) -> str:

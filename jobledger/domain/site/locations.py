@@ -7,6 +7,7 @@ from urllib.parse import quote, unquote
 from jobledger.domain.site.description import Directory, DirectoryType, FileServer
 from jobledger.domain.site.state import Site
 
+S3 = "s3://"
 #: Catalogs write `file://` before a path as it is, so `?` and `#` belong to the path.
 _FILE_URL = re.compile(r"file:(?://(?:localhost)?/+|/(?!/))(.*)", re.IGNORECASE | re.DOTALL)
 
@@ -22,6 +23,19 @@ def file_servers(site: Site, operation: Literal["get", "put"]) -> list[str]:
     if site.storage and (operation == "get" or not urls):
         urls.append(file_url(site.storage))
     return list(dict.fromkeys(urls))
+
+
+def storage_roots(site: Site) -> list[str]:
+    """The paths and S3 URIs at which its logical files can be reached without an LFN."""
+    directories = _directories(site, "sharedStorage", "localStorage")
+    roots = [each.path for each in directories if each.path.startswith("/")]
+    for url in (*file_servers(site, "get"), *file_servers(site, "put")):
+        if path := local_path(url):
+            roots.append(path)
+        elif url.lower().startswith(S3):
+            first, _, rest = url[len(S3) :].partition("/")
+            roots.append(S3 + unquote(rest if "@" in first else f"{first}/{rest}"))
+    return list(dict.fromkeys(root.rstrip("/") or "/" for root in roots))
 
 
 def scratch(site: Site) -> str | None:

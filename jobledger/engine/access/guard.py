@@ -177,6 +177,9 @@ class Guard:
         specs = [s for step in steps for s in (step.job, step.plan and step.plan.trial) if s]
         self._vet(specs, list(kickoff.files.values()))
         kickoff = replace(kickoff, context=self._context(kickoff.context))
+        if not self._is_operator:
+            fence = user_directories.fence(self._engine.sites(), self._name)
+            kickoff = replace(kickoff, placement=replace(kickoff.placement, fence=fence))
         return self._engine.pipelines.start(kickoff)
 
     def _pipeline_owner(self, number: int) -> str:

@@ -1,8 +1,13 @@
 """An owner's directory in storage, /VO/user/INITIAL/OWNER, is closed to other submitters."""
 
+from collections.abc import Iterable
+
 from jobledger.domain import sanity
 from jobledger.domain.errors import Forbidden
 from jobledger.domain.job.spec import Spec
+from jobledger.domain.job.work import Fence
+from jobledger.domain.site import homes, locations
+from jobledger.domain.site.state import Site
 
 
 def check(spec: Spec, owner: str) -> None:
@@ -13,23 +18,19 @@ def check(spec: Spec, owner: str) -> None:
         lfn = entry if entry.startswith("/") else f"{sanity.user_directory(spec, owner)}/{entry}"
         _check_is_no_others(lfn, owner)
         # An output may be a directory, and its files are stored below its name.
-        if len(parts := _parts(lfn)) < 4 and _leads_to_users(parts):
+        if homes.is_above(lfn):
             raise Forbidden(
                 f"the output {lfn} lies above users' directories: name one further down, such "
                 f"as in {sanity.user_directory(spec, owner)}"
             )
 
 
+def fence(sites: Iterable[Site], owner: str) -> Fence:
+    """A step's paths and URIs may be known only when it begins, so its run carries the rule."""
+    roots = {root for site in sites for root in locations.storage_roots(site)}
+    return Fence(owner, tuple(sorted(roots)))
+
+
 def _check_is_no_others(lfn: str, owner: str) -> None:
-    parts = _parts(lfn)
-    if len(parts) >= 4 and _leads_to_users(parts) and parts[3] != owner:
-        raise Forbidden(f"{lfn} is in {parts[3]}'s directory, and this token is {owner}'s")
-
-
-def _parts(lfn: str) -> list[str]:
-    """As storage reads it. Storage refuses `..` itself."""
-    return [part for part in lfn.split("/") if part not in ("", ".")]
-
-
-def _leads_to_users(parts: list[str]) -> bool:
-    return all(p.lower() == "user" for p in parts[1:2]) and all(len(p) == 1 for p in parts[2:3])
+    if (other := homes.owner_of(lfn)) not in (None, owner):
+        raise Forbidden(f"{lfn} is in {other}'s directory, and this token is {owner}'s")

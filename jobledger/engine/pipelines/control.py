@@ -9,7 +9,7 @@ from msgspec import json
 from msgspec.structs import replace
 
 from jobledger.domain import retention
-from jobledger.domain.errors import NotFound, Refused
+from jobledger.domain.errors import BadInput, NotFound, Refused
 from jobledger.domain.event import Fact
 from jobledger.domain.job import decisions as job_decisions
 from jobledger.domain.job.spec import Spec
@@ -19,6 +19,7 @@ from jobledger.domain.pipeline import decisions, events, graph, translation
 from jobledger.domain.pipeline.definition import Step
 from jobledger.domain.pipeline.preflight import preflight
 from jobledger.domain.pipeline.state import Run, Stage, begin_run, begin_stage
+from jobledger.domain.site.description import UNDESCRIBED, Description
 from jobledger.engine import consequences, entry
 from jobledger.engine.changes import Changes, command_id, decide
 from jobledger.engine.experiments import steering, trials
@@ -27,7 +28,7 @@ from jobledger.engine.pipelines import driver, stages
 from jobledger.engine.pipelines.messages import Kickoff, Redo
 from jobledger.engine.retention import naming
 from jobledger.engine.submit import Submitter
-from jobledger.projections import pipelines, removals
+from jobledger.projections import pipelines, removals, settings
 from jobledger.projections.pipelines import RUNS, STEPS
 from jobledger.store import environments, sandboxes
 from jobledger.store.database import Database
@@ -39,14 +40,18 @@ def _spec_of(step: Step) -> Spec | None:
     return step.plan.trial if step.plan else step.job
 
 
+def _described(database: Database, site: str | None) -> Description:
+    site = site or settings.policy(database)[0].default_site
+    return settings.site(database, site).description if site else UNDESCRIBED
+
+
 def start(database: Database, submitter: Submitter, kickoff: Kickoff) -> int:
     definition, owner = kickoff.definition, kickoff.context.user
     checked = graph.Graph(definition)
     graph.refuse(checked.problems + checked.obstacles)
     values = graph.bind(definition.parameters, kickoff.parameters)
-    executor = partial(driver.executor_at, database)
-    here = executor(kickoff.placement.site)
-    graph.refuse(preflight(definition, values, kickoff.placement, here, cache(executor)))
+    site_at, directory = cache(partial(_described, database)), kickoff.context.directory
+    graph.refuse(preflight(definition, values, kickoff.placement, site_at, directory))
     context = submitter.record_context(kickoff.context)
     naming.announce(database, map(_spec_of, definition.steps))
     steps = _vetted(submitter, kickoff, context)
@@ -181,6 +186,10 @@ def retry(database: Database, redo: Redo) -> None:
         raise Refused(
             f"pipeline {number} ran with {run.created.owner}'s environment, which is not kept: "
             f"only {run.created.owner} can retry it"
+        )
+    if _inherited_names(steps) and not redo.environment:
+        raise BadInput(
+            f"pipeline {number} inherits variables, which are not kept: give them as `environment`"
         )
     resets = decisions.resets(found, plans, start)
 

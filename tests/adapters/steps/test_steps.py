@@ -4,51 +4,15 @@ import os
 import tarfile
 
 import pytest
-from msgspec import Raw, json
+from msgspec import json
 
-from jobledger.adapters.client import context
 from jobledger.adapters.steps import contents, shell_words
+from jobledger.adapters.steps.inputs import Inputs
 from jobledger.domain.errors import BadInput
-from jobledger.domain.event import PRESENT
 from jobledger.domain.job.spec import Spec
-from jobledger.domain.job.work import Placement, PropertyFile
-from jobledger.domain.pipeline.definition import Definition, Step
-from jobledger.engine.pipelines.messages import Kickoff
+from jobledger.domain.job.work import PropertyFile
+from tests.adapters.steps.runs import TRAIN, pack, processing, transform
 from tests.conftest import tool
-
-TRAIN = {
-    "AlgorithmSpecification": {
-        "TrainingImage": "fit:1",
-        "MetricDefinitions": [{"Name": "loss", "Regex": "loss=(.*)"}],
-    },
-    "ResourceConfig": {"InstanceType": "local"},
-    "OutputDataConfig": {"S3OutputPath": "s3://b/out"},
-    "HyperParameters": {
-        "sagemaker_program": '"fit.sh"',
-        "sagemaker_submit_directory": '"s3://b/code.tgz"',
-        "depth": "3",
-    },
-}
-
-
-@pytest.fixture
-def run(ledger):
-    def go(type, arguments, *before, job=None, files=(), variables=None, **placement):
-        steps = (
-            *before,
-            Step("a", type, Raw(json.encode(arguments)), job, is_cached=True, property_files=files),
-        )
-        kickoff = Kickoff(
-            Definition(steps), context.capture(False), {}, Placement(**placement),
-            environment=variables or {},
-        )  # fmt: skip
-        number = ledger.port.pipelines.start(kickoff).number
-        ledger.worker().run(until_idle=True)
-        *_, node = ledger.port.pipelines.steps(number, -1, PRESENT)
-        assert node.stage.state == "succeeded", node.stage.reason
-        return node.stage.result
-
-    return go
 
 
 def test_the_cache_misses_when_a_script_or_an_output_changes_and_no_path_does(run, workdir):
@@ -97,22 +61,11 @@ def test_an_output_that_is_not_mapped_is_refused_before_anything_runs(run):
         run("Training", TRAIN)
 
 
-def processing(line):
-    def s3(name):
-        return {"S3Uri": f"s3://b/{name}", "LocalPath": f"/opt/ml/processing/{name}"}
-
-    return {
-        "AppSpecification": {"ImageUri": "old", "ContainerEntrypoint": ["sh", "-c", line]},
-        "ProcessingResources": {"ClusterConfig": {"InstanceType": "ml.p3.8xlarge"}},
-        "ProcessingInputs": [{"InputName": "in", "S3Input": s3("in")}],
-        "ProcessingOutputConfig": {"Outputs": [{"OutputName": "out", "S3Output": s3("out")}]},
-    }
-
-
 def test_processing_reads_and_writes_mapped_directories(run, workdir):
     tool("bwrap")
     (workdir / "in").write_text("x")
     request = processing("cp processing/in/in processing/out/copy")
+    request["ProcessingResources"]["ClusterConfig"]["InstanceType"] = "ml.p3.8xlarge"
     run(
         "Processing", request, maps={"s3://b": str(workdir)}, on_host=True, instances={"*": "local"}
     )
@@ -128,35 +81,19 @@ def test_an_image_is_given_to_the_runtime(run, workdir, monkeypatch):
     run("Processing", processing("true"), maps={"s3://b": str(workdir)}, **changes)
     said = (workdir / "said").read_text()
     assert said.endswith("--entrypoint=sh new -c true\n")
-    assert ":/opt/ml/processing " in said
+    assert ',"target=/opt/ml/processing" ' in said
 
 
-def test_a_transform_calls_the_models_script_for_each_record(run, workdir):
-    tool("bwrap")
+def test_a_transform_calls_the_models_script_for_each_record(on_host, workdir):
     (workdir / "rows").write_text("1\n2\n")
-    (workdir / "infer.py").write_text(
-        "model_fn = lambda _: 3\ntransform_fn = lambda m, body, *_: str(m * int(body))"
-    )
-    with tarfile.open("model.tgz", "w:gz") as tar:
-        tar.add("infer.py", "code/infer.py")
-    container = {"Image": "i", "ModelDataUrl": "s3://b/model.tgz"}
-    container["Environment"] = {"SAGEMAKER_PROGRAM": "infer.py"}
-    model = Step("m", "Model", Raw(json.encode({"PrimaryContainer": container})))
-    rows = {"DataSource": {"S3DataSource": {"S3Uri": "s3://b/rows"}}, "SplitType": "Line"}
-    request = {
-        "ModelName": {"Get": "Steps.m.ModelName"},
-        "BatchStrategy": "SingleRecord",
-        "TransformInput": rows,
-        "TransformOutput": {"S3OutputPath": "s3://b/out", "AssembleWith": "Line"},
-        "TransformResources": {"InstanceType": "local"},
-    }
-    run("Transform", request, model, maps={"s3://b": str(workdir)}, on_host=True)
+    script = "model_fn = lambda _: 3\ntransform_fn = lambda m, body, *_: str(m * int(body))"
+    pack("model.tgz", {"code/infer.py": script})
+    steps = transform({"SAGEMAKER_PROGRAM": "infer.py"}, BatchStrategy="SingleRecord")
+    on_host("Transform", *steps)
     assert (workdir / "out/rows.out").read_text() == "3\n6\n"
-    assert run("Transform", request, model, maps={"s3://b": str(workdir)}, on_host=True).cached
-    (workdir / "infer.py").write_text("model_fn = str\ntransform_fn = lambda *_: '0'")
-    with tarfile.open("model.tgz", "w:gz") as tar:
-        tar.add("infer.py", "code/infer.py")
-    run("Transform", request, model, maps={"s3://b": str(workdir)}, on_host=True)
+    assert on_host("Transform", *steps).cached
+    pack("model.tgz", {"code/infer.py": "model_fn = str\ntransform_fn = lambda *_: '0'"})
+    on_host("Transform", *steps)
     assert (workdir / "out/rows.out").read_text() == "0\n0\n"
 
 
@@ -218,13 +155,35 @@ def test_the_cache_misses_when_an_output_or_a_property_file_is_gone(run, workdir
 
 
 def test_an_input_that_is_edited_before_it_is_copied_gets_the_copys_digest(
-    run, workdir, monkeypatch
+    on_host, workdir, monkeypatch
 ):
-    tool("bwrap")
     (workdir / "in").write_text("old")
-    monkeypatch.setattr(contents, "hit", lambda *_: (workdir / "in").write_text("new") and None)
-    request = processing("cp processing/in/in processing/out/copy")
-    placement = {"maps": {"s3://b": str(workdir)}, "on_host": True, "instances": {"*": "local"}}
-    inputs = run("Processing", request, **placement).inputs
-    assert (workdir / "out/copy").read_text() == "new"
-    assert inputs == {"s3://b/in": contents.tree({"in": "out/copy"})}
+    copy = Inputs._copy
+    monkeypatch.setattr(Inputs, "_copy", lambda *a: (workdir / "in").write_text("new") and copy(*a))
+    inputs = on_host("Processing", processing()).inputs
+    assert (workdir / "out/in").read_text() == "new"
+    assert inputs == {"s3://b/in": contents.tree({"in": "out/in"})}
+
+
+@pytest.mark.parametrize(
+    ("edit", "undo"),
+    [
+        ("echo edited > data/a", ":"),
+        ("echo edited > data/a", "echo first > data/a"),
+        ("echo edited > data/b", "rm data/b"),
+    ],
+)
+def test_a_result_from_an_input_that_was_edited_meanwhile_is_never_reused(run, workdir, edit, undo):
+    (workdir / "data").mkdir()
+    (workdir / "data/a").write_text("first\n")
+    (workdir / "make.sh").write_text(". ./before; cat data/* > out; . ./after")
+    (workdir / "before").write_text(edit)
+    (workdir / "after").write_text(undo)
+    job = {"command": ["sh", "make.sh"], "reads": ["data"], "writes": ["out"]}
+    run("Job", job)
+    assert "edited" in (workdir / "out").read_text()
+    (workdir / "data/a").write_text("first\n")
+    for name in ("before", "after"):
+        (workdir / name).write_text("")
+    assert not run("Job", job).cached
+    assert (workdir / "out").read_text() == "first\n"

@@ -1,7 +1,8 @@
 """The directory that a site's workers share with its jobs.
 
-`jobs/TOKEN/` has an attempt's files, and `logs/` what the scheduler wrote. All that is known of an
-attempt is in the names of the empty files in `marks/`, so one listing tells of every job.
+`jobs/TOKEN/` has an attempt's files, `steps/TOKEN/` a pipeline step's, and `logs/` what the
+scheduler wrote. All that is known of an attempt is in the names of the empty files in `marks/`, so
+one listing tells of every job.
 """
 
 import os
@@ -20,7 +21,7 @@ _EACH = "while IFS= read -rd '' item; do"
 _OPEN = """
 root=${1:-$HOME/.cache}/jobledger-$(id -un)/$2
 umask 077
-mkdir -p -- "$root"/{jobs,marks,logs} && [ -O "${root%/*}" ] && printf '%s\\0' "$root" "$HOME"
+mkdir -p -- "$root"/{jobs,steps,marks,logs} && [ -O "${root%/*}" ] && printf '%s\\0' "$root" "$HOME"
 """
 _REMOVE = """
 xargs -0r bash -c 'rm -rf -- "$@" || { chmod -fR u+rwx -- "$@"; rm -rf -- "$@"; }' _ || true
@@ -81,6 +82,9 @@ class Spool:
     def directory(self, token: str) -> str:
         return f"{self.root}/jobs/{token}"
 
+    def bench(self, token: str) -> str:
+        return f"{self.root}/steps/{token}"
+
     def log(self, name: str) -> str:
         return f"{self.root}/logs/{name}"
 
@@ -98,7 +102,7 @@ class Spool:
 
     def survey(self, with_unmarked: bool = False) -> dict[str, Marks]:
         """By token. An attempt is unmarked if its worker died while sending its files."""
-        code = 'cd -- "$1" && ls -f marks && { [ -z "$2" ] || ls -f jobs; } && date +%s%6N'
+        code = 'cd -- "$1" && ls -f marks && { [ -z "$2" ] || ls -f jobs steps; } && date +%s%6N'
         listing = self.shell.script(code, self.root, "y" * with_unmarked)
         *names, now = listing.decode(errors="replace").splitlines()
         self.offset = time.monotonic_ns() // 1000 - int(now)
@@ -124,7 +128,7 @@ class Spool:
 
     def remove(self, attempts: dict[str, Marks]) -> None:
         """The marks go last, so that a removal that was cut short is done again."""
-        paths = [self.directory(token) for token in attempts]
+        paths = [place(token) for token in attempts for place in (self.directory, self.bench)]
         paths += [log for marks in attempts.values() for log in self.logs(marks)]
         marked = (f"{self.root}/marks/{name}" for name in self._marks_of(attempts))
         self.shell.script(_REMOVE, items=[*paths, *marked])

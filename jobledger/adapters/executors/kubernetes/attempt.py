@@ -25,6 +25,7 @@ from jobledger.adapters.executors.kubernetes.cluster import Cluster
 from jobledger.adapters.executors.kubernetes.files import Files
 from jobledger.adapters.executors.kubernetes.output import Output
 from jobledger.adapters.executors.kubernetes.remote import Remote
+from jobledger.adapters.executors.kubernetes.steps import StepOrder
 from jobledger.adapters.executors.kubernetes.verdicts import Verdict
 from jobledger.adapters.executors.local import collection
 from jobledger.adapters.executors.local.endings import FILE_ERRORS
@@ -122,6 +123,8 @@ class Attempt:
             options = self._settings = settings.read(site.description.options)
             workloads.refuse_unfit(order.spec)
             cause = Cause.STAGING
+            if isinstance(order, StepOrder):
+                self.output.begin_with(order.notices)
             files = self._files = Files(order, site, options, self._remote.token, self._directory)
             if files.is_needed:
                 await cluster.transfer(lambda port: files.stage(port, self._is_wanted), True)
@@ -256,6 +259,11 @@ class Attempt:
 
     def _keep(self, port: Port, end: End) -> End:
         files, kept = self._files, self.output.keep(port.put_file)
+        if isinstance(self.order, StepOrder) and self.order.log and end.cause is None:
+            try:
+                self.output.copy_to(self.order.log)
+            except OSError as error:
+                end = replace(end, cause=Cause.STAGING, message=f"cannot keep its log: {error}")
         if files and end.started_at is not None:
             kept += (
                 *files.inputs,

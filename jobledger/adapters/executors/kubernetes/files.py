@@ -20,12 +20,19 @@ from jobledger.engine.port import Port
 #: A Secret holds 1 MiB, and the job's private variables go in the same one.
 _MOST_PACKED = 900 << 10
 _REMEDY = "give the site the options storage and storage_path"
-_ROOT = "jobledger"
+ROOT = "jobledger"
 
 
 def storage_root(settings: Settings) -> str | None:
     """Where the worker sees the attempts' directories."""
-    return settings.storage_path and f"{settings.storage_path}/{_ROOT}"
+    return settings.storage_path and f"{settings.storage_path}/{ROOT}"
+
+
+def make_root(root: str) -> None:
+    if not os.path.isdir(path := os.path.dirname(root)):
+        raise Refused(f"the site's storage_path {path} is not a directory on this machine")
+    # Pods run as any user, so the files are open to all who know the directory's name.
+    os.makedirs(root, 0o711, exist_ok=True)
 
 
 class Files:
@@ -48,20 +55,17 @@ class Files:
     def stage(self, port: Port, is_wanted: Callable[[], bool]) -> None:
         self.remove()
         if root := storage_root(self._settings):
-            if not os.path.isdir(path := os.path.dirname(root)):
-                raise Refused(f"the site's storage_path {path} is not a directory on this machine")
-            # Pods run as any user, so the files are open to all who know the directory's name.
-            os.makedirs(root, 0o711, exist_ok=True)
+            make_root(root)
         os.mkdir(self.directory, 0o700)
         self.inputs = staging.fill(port, self._order, self._site, self.directory, is_wanted)
         if root:
-            _open_to_all(self.directory)
+            open_to_all(self.directory)
         elif os.listdir(self.directory):
             self._archive = _packed(self.directory)
 
     def mount(self, mounts: Mounts) -> None:
         if self._settings.storage:
-            mounts.add_volume(self._settings.storage, subPath=f"{_ROOT}/{self._token}")
+            mounts.add_volume(self._settings.storage, subPath=f"{ROOT}/{self._token}")
             return
         mounts.mount(WORK, {"emptyDir": {}})
         if self._archive:
@@ -71,7 +75,7 @@ class Files:
         shutil.rmtree(self.directory, ignore_errors=True)
 
 
-def _open_to_all(directory: str) -> None:
+def open_to_all(directory: str) -> None:
     for parent, _, names in os.walk(directory):
         os.chmod(parent, 0o777)
         for path in (os.path.join(parent, name) for name in names):

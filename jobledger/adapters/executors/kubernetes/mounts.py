@@ -29,8 +29,11 @@ class Mounts:
         self._vaults: dict[str, list[tuple[str, str, str]]] = {}
 
     def mount(self, path: str, source: Object, **how: object) -> None:
-        name = f"jobledger-{len(self.volumes)}"
-        self.volumes.append({"name": name, **source})
+        """A pod that lists one claim as two volumes never starts, so mounts share theirs."""
+        same = (each["name"] for each in self.volumes if source.items() <= each.items())
+        if "emptyDir" in source or not (name := next(same, None)):
+            name = f"jobledger-{len(self.volumes)}"
+            self.volumes.append({"name": name, **source})
         self.mounts.append({"name": name, "mountPath": path, **how})
 
     def add_volume(self, volume: Volume, **how: object) -> None:

@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator
 
 from jobledger.adapters.executors.contract import AttemptId
 from jobledger.adapters.executors.kubernetes import logs
@@ -31,6 +32,16 @@ class Output:
         self._is_sealed = False
         #: How many bytes of each stream have been sent while it ran.
         self.streamed: dict[Stream, int] = {}
+
+    def begin_with(self, notices: Iterable[str]) -> None:
+        with open(self._path("stderr"), "a") as file:
+            file.writelines(f"jobledger: {notice}\n" for notice in notices)
+
+    def copy_to(self, path: str) -> None:
+        with open(path, "wb") as whole:
+            for stream in filter(os.path.exists, map(self._path, _STREAMS)):
+                with open(stream, "rb") as file:
+                    shutil.copyfileobj(file, whole)
 
     def follow(self, chief: Pod | None, is_split: bool) -> None:
         """Begins once the chief has a log."""

@@ -9,16 +9,13 @@ from jobledger.adapters.executors.kubernetes.kinds import Kind, Object
 from jobledger.adapters.executors.kubernetes.mounts import Mounts
 from jobledger.adapters.executors.kubernetes.remote import Remote
 from jobledger.adapters.executors.kubernetes.settings import WORK, Settings
+from jobledger.adapters.executors.kubernetes.steps import StepOrder
 from jobledger.adapters.executors.kubernetes.templates import Parts, literal
 from jobledger.adapters.executors.local import environment
 from jobledger.domain.errors import Refused
 from jobledger.domain.job.ids import WHOLE, split_id
-from jobledger.domain.ledger import RECORDED_VARIABLES
 from jobledger.domain.site.state import Site
 from jobledger.engine.messages import Order
-
-#: These describe the submitter's machine, so `*` leaves the image's own as they are.
-_OF_THE_MACHINE = (*RECORDED_VARIABLES, "HOME", "HOSTNAME", "PWD", "SHELL", "TMPDIR", "USER")
 
 
 async def submit(
@@ -29,12 +26,15 @@ async def submit(
     mounts = _mounts(order, settings, Mounts(token, settings), cluster.workplace.secret)
     if files.is_needed:
         files.mount(mounts)
+    step = order if isinstance(order, StepOrder) else None
+    if step:
+        step.mount(mounts, settings, token)
     given = workloads.metadata(spec)
     labels = settings.labels | given.get("labels", {}) | cluster.labels | {naming.ATTEMPT: token}
     kind = await workloads.choose(api, spec, settings)
     parts = Parts(
         token, spec, settings, labels, _site_variables(site), _variables(order, files), mounts,
-        files.is_needed, trials.set_up(order, mounts, files.is_on_storage),
+        files.is_needed, trials.set_up(order, mounts, files.is_on_storage), step,
     )  # fmt: skip
     try:
         workload = workloads.build(kind, parts)
@@ -62,10 +62,8 @@ def _mounts(
     spec = order.spec
     for volume in spec.volumes:
         mounts.add_volume(volume)
-    for name, value in (order.environment or {}).items():
-        is_named = name in spec.inherit_env
-        if is_named or (name.isascii() and name.isidentifier() and name not in _OF_THE_MACHINE):
-            mounts.add_private(name, value)
+    for name, value in environment.for_an_image(order).items():
+        mounts.add_private(name, value)
     for name in spec.secrets:
         if name in settings.secrets:
             mounts.add_reference(name, settings.secrets[name])

@@ -11,6 +11,7 @@ from jobledger.adapters.executors.kubernetes import kinds, naming
 from jobledger.adapters.executors.kubernetes.api import Rejected
 from jobledger.adapters.executors.kubernetes.cluster import Cluster
 from jobledger.adapters.executors.kubernetes.kinds import Kind
+from jobledger.adapters.executors.kubernetes.steps import BENCH
 from jobledger.domain.job.state import ACTIVE
 
 _EVERY = 60
@@ -38,7 +39,7 @@ async def sweep(cluster: Cluster, selector: str, storage: str | None = None) -> 
                         found.setdefault(token, []).append(served)
     with suppress(OSError):
         for name in await asyncio.to_thread(os.listdir, storage) if storage else ():
-            found.setdefault(name, [])
+            found.setdefault(name.removesuffix(BENCH), [])
     others = found.keys() - cluster.observers.keys()
     ids = {token: id for token in others if (id := tokens.attempt_of(ledger, token))}
     if not ids:
@@ -52,5 +53,5 @@ async def sweep(cluster: Cluster, selector: str, storage: str | None = None) -> 
             except Rejected as rejected:
                 logger.warning("cannot remove %s, which a dead worker left: %s", token, rejected)
                 continue
-            if storage:
-                await asyncio.to_thread(shutil.rmtree, f"{storage}/{token}", True)
+            for name in (token, token + BENCH) if storage else ():
+                await asyncio.to_thread(shutil.rmtree, f"{storage}/{name}", True)

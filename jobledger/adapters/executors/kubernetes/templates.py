@@ -10,9 +10,11 @@ from jobledger.adapters.executors.kubernetes import naming
 from jobledger.adapters.executors.kubernetes.kinds import Object
 from jobledger.adapters.executors.kubernetes.mounts import ARCHIVE, Mounts
 from jobledger.adapters.executors.kubernetes.settings import WORK, Settings
+from jobledger.adapters.executors.kubernetes.steps import StepOrder
 from jobledger.adapters.executors.kubernetes.trials import Trial
 from jobledger.domain.errors import Refused
 from jobledger.domain.job.spec import Role, Spec
+from jobledger.domain.pipeline.requests import HOST
 
 #: The worker keeps a job to its walltime. The kubelet's own deadline is for when the worker is
 #: dead, and is later by this many seconds, since it counts the time to pull the image.
@@ -32,6 +34,7 @@ class Parts(NamedTuple):
     mounts: Mounts
     has_files: bool
     trial: Trial | None = None
+    step: StepOrder | None = None
 
 
 def literal(text: str) -> str:
@@ -61,6 +64,8 @@ def template(parts: Parts, role: Role, container_name: str) -> Object:
     pod |= {"containers": [container, *others], "restartPolicy": "Never"}
     if settings.node_selector:
         pod["nodeSelector"] = settings.node_selector | pod.get("nodeSelector", {})
+    if parts.step:
+        pod["hostAliases"] = [{"ip": "127.0.0.1", "hostnames": [HOST]}]
     if parts.mounts.volumes:
         pod["volumes"] = [*pod.get("volumes", ()), *parts.mounts.volumes]
     if parts.mounts.has_archive:
@@ -77,6 +82,8 @@ def _container(parts: Parts, role: Role, given: Object) -> Object:
     found = given | {"image": image, "resources": _resources(role, given, settings)}
     if command := [*map(own, role.command)] or [*map(literal, spec.command)]:
         found["command"] = command
+    elif parts.step and parts.step.arguments:
+        found["args"] = [*map(literal, parts.step.arguments)]
 
     values = {name: literal(value) for name, value in (spec.env or {}).items()}
     values |= {name: own(value) for name, value in (role.env or {}).items()}

@@ -20,6 +20,9 @@ _DISRUPTIONS = {
 _HOPELESS = ("InvalidImageName", "ErrImageNeverPull")
 _STUCK = {
     **dict.fromkeys((*_HOPELESS, "ErrImagePull", "ImagePullBackOff"), Cause.STAGING),
+    **dict.fromkeys(
+        ("ImageInspectError", "RegistryUnavailable", "SignatureValidationFailed"), Cause.STAGING
+    ),
     **dict.fromkeys(("CreateContainerConfigError", "CreateContainerError"), Cause.SUBMISSION),
 }
 

@@ -13,6 +13,8 @@ from jobledger.engine.messages import Order
 HARMLESS = ("HOME", "USER", "LOGNAME", "SHELL", "TMPDIR", "TZ", "PATH", "LANG")
 #: These describe the worker's own allocation, which is not the job's.
 _SCHEDULERS = ("SLURM_", "PBS_")
+#: These describe the submitter's machine, so `*` leaves an image's own as they are.
+_OF_THE_MACHINE = (*RECORDED_VARIABLES, "HOME", "HOSTNAME", "PWD", "SHELL", "TMPDIR", "USER")
 
 
 def of_worker(is_own_job: bool) -> dict[str, str]:
@@ -42,6 +44,16 @@ def given(order: Order, site: Site) -> dict[str, str]:
     env = order.context.env | {k: v for k, v in inherited if not k.startswith(_SCHEDULERS)}
     by_name = {name: env[name] for name in order.spec.inherit_env if name in env}
     return env | of_site(site) | by_name
+
+
+def for_an_image(order: Order) -> dict[str, str]:
+    """The inherited variables that go into a container."""
+    return {
+        name: value
+        for name, value in (order.environment or {}).items()
+        if name in order.spec.inherit_env
+        or (name.isascii() and name.isidentifier() and name not in _OF_THE_MACHINE)
+    }
 
 
 def of_site(site: Site) -> dict[str, str]:

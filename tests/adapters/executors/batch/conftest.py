@@ -1,11 +1,10 @@
 """Modules that use these are in the xdist group `slurm`, so that there is one cluster."""
 
-import threading
-
 import pytest
 
 from jobledger import JobSpec
 from jobledger.domain.site.description import Description, with_directory
+from tests.adapters.executors.background import Background
 from tests.adapters.executors.batch import daemons
 from tests.adapters.executors.batch.stand_ins import StandIns
 from tests.conftest import lacking
@@ -58,13 +57,7 @@ def describe(slurm, request, tmp_path):
 def hpc(ledger, describe):
     """Adds the site `hpc` with these options, and runs its worker until the test ends."""
     ledger.set_policy(infrastructure_retries=0)
-    started, errors = [], []
-
-    def work(worker):
-        try:
-            worker.run()
-        except BaseException as error:
-            errors.append(error)
+    workers = Background(ledger)
 
     class Hpc:
         def add(self, **options):
@@ -72,16 +65,10 @@ def hpc(ledger, describe):
             return self
 
         def start(self):
-            worker = ledger.worker(site="hpc", grace=0)
-            started.append((worker, threading.Thread(target=work, args=[worker])))
-            started[-1][1].start()
+            workers.start("hpc")
 
         def stop(self):
-            while started:
-                worker, thread = started.pop()
-                worker.stop()
-                thread.join()
-            assert not errors
+            workers.stop()
 
         def submit(self, command=None, **spec):
             if isinstance(command, str):
@@ -100,6 +87,18 @@ def hpc(ledger, describe):
 @pytest.fixture
 def stand_ins(tmp_path):
     return StandIns(tmp_path / "bin")
+
+
+@pytest.fixture
+def doomed(cli, stand_ins):
+    """Starts a worker in a process of its own, whose id a stand-in can read."""
+
+    def start():
+        worker = cli.start("worker", "--site", "hpc")
+        (stand_ins.directory / "pid").write_text(str(worker.pid))
+        return worker
+
+    return start
 
 
 @pytest.fixture

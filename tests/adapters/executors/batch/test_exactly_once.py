@@ -27,16 +27,6 @@ STEPS = {
 
 
 @pytest.fixture
-def doomed(cli, stand_ins):
-    def start():
-        worker = cli.start("worker", "--site", "hpc")
-        (stand_ins.directory / "pid").write_text(str(worker.pid))
-        return worker
-
-    return start
-
-
-@pytest.fixture
 def made(slurm):
     """Gives the jobs and elements that Slurm has got since the test began."""
     before = slurm.jobs().keys()

@@ -1,10 +1,10 @@
 import os
-import threading
 
 import pytest
 
 from jobledger.adapters.client import context
 from jobledger.domain.site.description import Description
+from tests.adapters.executors.background import Background
 from tests.adapters.executors.kubernetes.cluster import Cluster
 from tests.adapters.executors.kubernetes.control_plane import ControlPlane, program
 from tests.adapters.executors.kubernetes.relay import Relay
@@ -58,26 +58,13 @@ def relay(plane, cluster):
 def site(ledger, cluster):
     """Adds the site `k8s` with these options, and runs its worker until the test ends."""
     ledger.set_policy(infrastructure_retries=0)
-    started, errors = [], []
-
-    def work(worker):
-        try:
-            worker.run()
-        except BaseException as error:
-            errors.append(error)
+    workers = Background(ledger)
 
     def add(works=True, **options):
         options = {"image": "debian:12", "grace": "1s"} | options
         described = Description("kubernetes", options, cpus=64, memory=1 << 40, gpus=16)
         ledger.port.add_sites({"k8s": described}, context.identity()[0], True)
-        if works:
-            worker = ledger.worker(site="k8s", grace=0)
-            started.append((worker, threading.Thread(target=work, args=[worker])))
-            started[-1][1].start()
-            return worker
+        return workers.start("k8s") if works else None
 
     yield add
-    for worker, thread in started:
-        worker.stop()
-        thread.join()
-    assert not errors
+    workers.stop()

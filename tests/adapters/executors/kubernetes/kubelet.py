@@ -1,6 +1,8 @@
 """Plays a node's kubelet: each pod's command runs on this machine, and its log is served.
 
-There are no containers. A mount is a directory here, whose path replaces the mount's own.
+There are no containers. A mount is a directory here, whose path replaces the mount's own. But a
+pod with mounts in /opt/ml really gets them, from bubblewrap, and sees no more of this machine than
+its programs.
 """
 
 import base64
@@ -17,6 +19,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 from jobledger.adapters.executors.local import processes
+from tests.conftest import tool
 
 
 def now():
@@ -69,6 +72,8 @@ class Kubelet:
         #: By pod name.
         self.containers, self._told, self._kill_at = {}, {}, {}
         self.is_reachable = True
+        #: Directories by claim, and entry points by image.
+        self.claims, self.entrypoints = {}, {}
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), LogHandler)
         self._server.kubelet = self
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -118,6 +123,8 @@ class Kubelet:
     def _start(self, pod):
         spec, home = pod["spec"], self._home / pod["metadata"]["uid"]
         home.mkdir(parents=True)
+        claims = [str(v[key]) for v in spec.get("volumes", ()) for key in v if "Claim" in key]
+        assert len(set(claims)) == len(claims), "a kubelet would wait for its second mount for ever"
         for container in [*spec.get("initContainers", ()), spec["containers"][0]]:
             places = {
                 mount["mountPath"]: self._volume(
@@ -125,6 +132,8 @@ class Kubelet:
                 )
                 for mount in container.get("volumeMounts", ())
             }
+            if any(mount.startswith("/opt/ml/") for mount in places):
+                return self._contained(pod, container, places, home)
 
             def here(text, places=places):
                 for mount, place in places.items():
@@ -141,10 +150,29 @@ class Kubelet:
                 assert started.process.wait() == 0, started.lines
         return started
 
+    def _contained(self, pod, container, places, home):
+        env = {"PATH": "/usr/bin:/bin"}
+        for entry in container.get("env", ()):
+            env[entry["name"]] = self._value(entry, env, pod)
+        argv = [tool("bwrap"), "--unshare-net", "--dev", "/dev", "--tmpfs", "/tmp"]
+        for path in ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives"):
+            argv += ["--ro-bind-try", path, path]
+        argv += ["--dir", "/opt", "--dir", "/opt/ml"]
+        for mount, place in places.items():
+            argv += ["--bind", str(place), mount]
+        argv += ["--chdir", container.get("workingDir", "/"), "--"]
+        if os.getuid() == 0:  # An image's user need not be the worker's.
+            argv += ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+        command = container.get("command") or self.entrypoints[container["image"]]
+        argv += [expand(word, env) for word in command + container.get("args", [])]
+        return Container(argv, env, home, home.name)
+
     def _volume(self, spec, name, home, below):
         [volume] = (each for each in spec["volumes"] if each["name"] == name)
         if "nfs" in volume:
             return os.path.join(volume["nfs"]["path"], below)
+        if claim := volume.get("persistentVolumeClaim"):
+            return os.path.join(self.claims[claim["claimName"]], below)
         (place := home / ("in" if "secret" in volume else "work")).mkdir(exist_ok=True)
         for item in volume.get("secret", {}).get("items", ()):
             data = self._secret(volume["secret"]["secretName"], item["key"])

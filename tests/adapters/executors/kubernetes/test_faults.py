@@ -128,6 +128,7 @@ def test_each_way_to_fail_has_its_true_cause(ledger, site, cluster, eventually):
         (disrupted("DeletionByTaintManager"), "node", "DeletionByTaintManager"),
         (lambda pod: cluster.set_pod(pod, phase="Failed", reason="OutOfcpu"), "node", "OutOfcpu"),
         (waits("ImagePullBackOff"), "staging", "ImagePullBackOff: why"),
+        (waits("ImageInspectError"), "staging", "ImageInspectError: why"),
         (waits("CreateContainerConfigError"), "submission", "why"),
         (deleted("Pod", lambda pod: pod["metadata"]["name"]), "lost", "pod was deleted"),
         (deleted("Job", lambda pod: pod["metadata"]["name"][:-6]), "lost", "deleted from"),
