@@ -1,10 +1,11 @@
-"""Matching and `why` beside a million jobs that cannot run, at a hundred sites."""
+"""Matching and `why` beside a million jobs that cannot run, at a hundred sites; and
+drains of many shapes."""
 
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from benchmarks.measuring import Row, seconds
+from benchmarks.measuring import Row, median, naps, seconds, span
 from benchmarks.server import execute, fresh_database
 from jobledger import JobSpec, Ledger
 from jobledger.domain.capacity import Resources
@@ -12,7 +13,7 @@ from jobledger.domain.job.reports import End
 from jobledger.domain.matching import Room
 from jobledger.domain.site.description import Description
 from jobledger.domain.worker import WorkerJoined
-from jobledger.engine.messages import Sync
+from jobledger.engine.messages import SiteChange, Sync
 
 _JOBS, _SITES, _OWNERS = 1_000_000, 100, 50
 _NODE = Resources(256, 1 << 40, 0)
@@ -48,14 +49,36 @@ def _blocked(gate: str) -> Iterator[JobSpec]:
 
 def _row(work: str, measure: Callable[[], float], limit: int) -> Row:
     times = sorted(measure() * 1000 for _ in range(40))
-    median, high = statistics.median(times), times[-3]
-    figure = f"{median:.1f} ms (p95 {high:.1f} ms)"
+    high = times[-3]
+    figure = f"{statistics.median(times):.1f} ms (p95 {high:.1f} ms)"
     return Row(
         work, figure, target=f"under {limit} ms" * bool(limit), met=high < limit if limit else None
     )
 
 
+def _drain(server: str, specs: Callable[[], Iterable[JobSpec]]) -> float:
+    def rate() -> float:
+        with fresh_database(server), Ledger.open() as ledger:
+            ledger.port.set_site(SiteChange("local", allow=("*",)))
+            count = len(ledger.submit_many(specs()))
+            ledger.work(until_idle=True)
+            return count / span(ledger)
+
+    return median(rate)
+
+
 def rows(server: str) -> Iterator[Row]:
+    yield from _beside_blocked(server)
+    one = _drain(server, lambda: naps(100_000))
+    many = _drain(server, lambda: (s for n in range(20) for s in naps(5000, owner=f"user{n}")))
+    yield Row(
+        "Drain 100,000 of 20 owners", f"{many:,.0f}/s", f"one {one:,.0f}/s", f"{many / one:.2f}"
+    )
+    unlike = _drain(server, lambda: (s for n in range(3000) for s in naps(1, walltime=1000 + n)))
+    yield Row("Drain 3,000, each of a shape of its own", f"{unlike:,.0f}/s")
+
+
+def _beside_blocked(server: str) -> Iterator[Row]:
     with fresh_database(server) as url, Ledger.open() as ledger:
         ledger.port.add_sites({f"site{n}": Description() for n in range(_SITES)}, "*", False)
         ledger.set_policy(stall_after=3600)
@@ -88,7 +111,19 @@ def rows(server: str) -> Iterator[Row]:
             "`why` of one that a dependency blocks", partial(why, f"{receipts[-1].id}[7]"), 100
         )
         yield _row("`why` of one that could run at any site", partial(why, free), 100)
-        position = ledger.port.head()
-        ledger.counts(position=position)
-        past = statistics.median(why(limited, position=position) for _ in range(3))
-        yield Row("`why` of the first of those, at a past time", f"{past:.1f} s")
+        past = partial(why, limited, position=ledger.port.head())
+
+        def follow() -> None:
+            while not ledger.port.past.catch_up(wait=True).is_done:
+                pass
+            execute(url, "VACUUM ANALYZE")
+
+        follow()
+        ledger.cancel(*[each.id for each in receipts[:1000]])
+        follow()
+        yield _row("`why` of the first of those in the past, 1,000 cancelled since", past, 100)
+        ledger.cancel(*[each.id for each in receipts[-10:]])
+        follow()
+        taken = median(past)
+        work = f"The same, with {_JOBS // 10:,} more cancelled since"
+        yield Row(work, f"{taken * 1000:.0f} ms", target="under 100 ms", met=taken < 0.1)

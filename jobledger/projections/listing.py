@@ -18,6 +18,18 @@ _EXACT = ("owner", "group", "account", "project", "queue", "site", "cause")
 _NEARBY = 20
 #: Up to this many jobs are found sooner by their own index, and sorted, than by walking in order.
 _FEW = 50_000
+#: Each part reads only an index. None holds the jobs that succeeded, so they are what is left.
+_COUNT_ALL = """
+WITH indexed AS (
+    SELECT state, count(*) AS n FROM jobledger.jobs
+    WHERE state <> 'waiting' AND state <> 'succeeded' GROUP BY state
+    UNION ALL SELECT 'waiting', count(*) FROM jobledger.jobs WHERE state = 'waiting')
+SELECT state, sum(n)::bigint FROM (
+    TABLE indexed UNION ALL SELECT 'succeeded', -n FROM indexed
+    UNION ALL SELECT 'succeeded', count(*) FROM jobledger.jobs
+    UNION ALL SELECT state, -count(*) FROM jobledger.jobs
+    WHERE array_size IS NOT NULL OR source = 'retracted' GROUP BY state) parts GROUP BY state
+"""
 
 
 def page(
@@ -91,13 +103,18 @@ def latest_numbers(table: str, where: str, values: list[Any], limit: int) -> tup
 
 
 def count(database: Database, wanted: JobFilter) -> dict[State, int]:
+    if wanted == JobFilter():
+        return _in_order(dict(database.rows(_COUNT_ALL)))
     return by_state(database, "jobledger.jobs", *_where(wanted))
 
 
 def by_state(database: Database, table: str, where: str, values: list[Any]) -> dict[State, int]:
     query = f"SELECT state, count(*) FROM {table} WHERE {where} GROUP BY state"
-    counts = dict(database.rows(query, values))
-    return {state: counts[state] for state in State if state in counts}
+    return _in_order(dict(database.rows(query, values)))
+
+
+def _in_order(counts: dict[str, int]) -> dict[State, int]:
+    return {state: counts[state] for state in State if counts.get(state)}
 
 
 def by_key(database: Database, key: str, first: int, last: int) -> list[Job]:

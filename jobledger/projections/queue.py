@@ -10,52 +10,59 @@ from jobledger.store.database import Database
 
 #: How many of a line's shapes `heads` gives. The rest are read only if the line is open.
 FIRST_SHAPES = 4
+#: Heads, each with a place in the order of arrival.
+Bounds = Sequence[tuple[Job, tuple[int, int, int]]]
 
 _BLOCKS = "CASE WHEN source IS NULL THEN coalesce(unmet, array_size, 0) ELSE -1 END"
 _WAITING = "jobledger.jobs WHERE state = 'waiting'"
-_QUEUED = f"{_WAITING} AND {_BLOCKS} = 0"
-_ORDER = "ORDER BY line, shape, ready_at, number, element"
-_ACTIVE = "jobledger.jobs WHERE state IN ('matched', 'running', 'stalled') AND worker IS NOT NULL"
+QUEUED = f"{_WAITING} AND {_BLOCKS} = 0"
+ORDER = "ORDER BY line, shape, ready_at, number, element"
+ACTIVE = "jobledger.jobs WHERE state IN ('matched', 'running', 'stalled') AND worker IS NOT NULL"
 _LAST = (1 << 63) - 1
 
 _HEADS = f"""
 WITH RECURSIVE head AS (
     SELECT first.*, last, 1 AS nth
     FROM (VALUES ($1::bigint, $2::bigint), ($3, $4)) span(start, last),
-    LATERAL (SELECT * FROM {_QUEUED} AND line BETWEEN start AND last {_ORDER} LIMIT 1) first
+    LATERAL (SELECT * FROM {QUEUED} AND line BETWEEN start AND last {ORDER} LIMIT 1) first
     UNION ALL
     SELECT next.*, last, CASE WHEN next.line = head.line THEN nth + 1 ELSE 1 END FROM head,
-    LATERAL (SELECT * FROM {_QUEUED} AND line <= last AND (line, shape) >
+    LATERAL (SELECT * FROM {QUEUED} AND line <= last AND (line, shape) >
              (head.line, CASE WHEN nth < {FIRST_SHAPES} THEN head.shape ELSE {_LAST} END)
-             {_ORDER} LIMIT 1) next)
+             {ORDER} LIMIT 1) next)
 SELECT json_agg(head), count(*) = 1 AND NOT EXISTS (
     SELECT FROM (SELECT * FROM head LIMIT 1) one, LATERAL (
-        SELECT FROM {_QUEUED} AND line = one.line AND shape = one.shape
+        SELECT FROM {QUEUED} AND line = one.line AND shape = one.shape
         AND (ready_at, number, element) > (one.ready_at, one.number, one.element)
-        {_ORDER} LIMIT 1) next)
+        {ORDER} LIMIT 1) next)
 FROM head
 """.encode()
 _OF_LINE = f"""
 WITH RECURSIVE head AS (
-    (SELECT * FROM {_QUEUED} AND line = $1 {_ORDER} LIMIT 1) UNION ALL
+    (SELECT * FROM {QUEUED} AND line = $1 {ORDER} LIMIT 1) UNION ALL
     SELECT next.* FROM head, LATERAL (
-        SELECT * FROM {_QUEUED} AND line = $1 AND shape > head.shape {_ORDER} LIMIT 1) next)
+        SELECT * FROM {QUEUED} AND line = $1 AND shape > head.shape {ORDER} LIMIT 1) next)
 SELECT json_agg(head) FROM head
 """.encode()
-_OF_SHAPES = f"""
-SELECT json_agg(head) FROM unnest($2::bigint[]) wanted,
-LATERAL (SELECT * FROM {_QUEUED} AND line = $1 AND shape = wanted {_ORDER} LIMIT 1) head
+#: A stamp names one version of a row, even one whose transaction was rolled back.
+_CHANGED = f"""
+SELECT json_agg(json_build_array(wanted, stamp, head))
+FROM unnest($2::bigint[], $3::text[]) known(wanted, had) LEFT JOIN LATERAL (
+    SELECT *, concat(xmin, ctid) AS stamp FROM {QUEUED} AND line = $1 AND shape = wanted
+    {ORDER} LIMIT 1) head ON true
+WHERE stamp IS DISTINCT FROM had
 """.encode()
+_changes = json.Decoder(list[tuple[int, str | None, Job | None]])
 _NEXT = f"""
 SELECT json_agg(job) FROM (
-    SELECT * FROM {_QUEUED} AND line = $1 AND shape = $2 AND ready_at <= $3
+    SELECT * FROM {QUEUED} AND line = $1 AND shape = $2 AND ready_at <= $3
     AND (ready_at, number, element) >= ($4, $5, $6) AND ($7::bigint[] IS NULL OR number = ANY($7))
-    {_ORDER} LIMIT (SELECT $8::integer)) job
+    {ORDER} LIMIT (SELECT $8::integer)) job
 """.encode()
 _LOAD = f"""
 SELECT json_agg(json_build_array(job, count, running, starts))
 FROM (SELECT min(ctid) AS one, count(*), count(started_at) AS running,
-             coalesce(sum(started_at - $1), 0) AS starts FROM {_ACTIVE} GROUP BY shape, site) kinds,
+             coalesce(sum(started_at - $1), 0) AS starts FROM {ACTIVE} GROUP BY shape, site) kinds,
 LATERAL (SELECT * FROM jobledger.jobs WHERE ctid = one OFFSET 0) job
 """.encode()
 #: One job of each line that has any waiting, whether or not they are blocked.
@@ -78,7 +85,7 @@ class Load(Struct, array_like=True):
     starts: int
 
 
-def _numbers(values: Collection[int]) -> bytes:
+def _array(values: Collection[int | str]) -> bytes:
     return b"{%b}" % jobs.encode(list(values))[1:-1]
 
 
@@ -94,17 +101,23 @@ def ask_heads(database: Database, site: str) -> Callable[[], tuple[list[Job], bo
     return fetch
 
 
-def heads_of_line(database: Database, line: int, shapes: Collection[int] | None) -> list[Job]:
-    if shapes is None:
-        return jobs.decode(database.call(_OF_LINE, b"%d" % line)[0])
-    return jobs.decode(database.call(_OF_SHAPES, b"%d" % line, _numbers(shapes))[0])
+def heads_of_line(database: Database, line: int) -> list[Job]:
+    return jobs.decode(database.call(_OF_LINE, b"%d" % line)[0])
+
+
+def changed_heads(
+    database: Database, line: int, stamps: dict[int, str]
+) -> list[tuple[int, str | None, Job | None]]:
+    """Of these shapes, those whose head has not that stamp: each with its own, if it has a head."""
+    found = database.call(_CHANGED, b"%d" % line, _array(stamps), _array(stamps.values()))[0]
+    return _changes.decode(found) if found else []
 
 
 def heads_among(database: Database, numbers: Sequence[int]) -> list[Job]:
     query = f"""SELECT first.* FROM unnest(%s::bigint[]) wanted, LATERAL (
                     SELECT * FROM jobledger.jobs WHERE number = wanted AND state || '' = 'waiting'
                     AND unmet IS NULL AND array_size IS NULL AND source IS NULL
-                    ORDER BY ready_at, element LIMIT 1) first {_ORDER}"""
+                    ORDER BY ready_at, element LIMIT 1) first {ORDER}"""
     firsts = jobs.select(database, query, [list(numbers)])
     return list({job.shape: job for job in reversed(firsts)}.values())
 
@@ -114,19 +127,17 @@ def ready(
 ) -> list[Job]:
     """`head` and the jobs behind it whose time has come."""
     place = (head.line or 0, head.shape, now, head.ready_at, head.number, head.element)
-    numbers = None if only is None else _numbers(only)
+    numbers = None if only is None else _array(only)
     return jobs.decode(database.call(_NEXT, *(b"%d" % n for n in place), numbers, b"%d" % limit)[0])
 
 
-def count_before(
-    database: Database, bounds: Sequence[tuple[Job, tuple[int, int, int]]], most: int
-) -> int:
+def count_before(database: Database, bounds: Bounds, most: int, among: str = "true") -> int:
     """How many jobs of each head's shape arrived before its bound, up to `most` in all."""
     query = f"""SELECT count(*) FROM (SELECT FROM json_array_elements(%s::json) bound, LATERAL (
-                    SELECT FROM {_QUEUED} AND line = (bound ->> 0)::bigint
+                    SELECT FROM {QUEUED} AND {among} AND line = (bound ->> 0)::bigint
                     AND shape = (bound ->> 1)::bigint AND (ready_at, number, element) <
                     ((bound ->> 2)::bigint, (bound ->> 3)::bigint, (bound ->> 4)::integer)
-                    {_ORDER} LIMIT {int(most)}) each LIMIT {int(most)}) found"""
+                    {ORDER} LIMIT {int(most)}) each LIMIT {int(most)}) found"""
     rows = jobs.encode([(head.line, head.shape, *bound) for head, bound in bounds])
     return int(database.value(query, [rows.decode()]))
 
@@ -174,12 +185,12 @@ def waiting_lines(database: Database) -> list[Job]:
 
 
 def active(database: Database) -> list[Job]:
-    return jobs.select(database, f"SELECT * FROM {_ACTIVE}")
+    return jobs.select(database, f"SELECT * FROM {ACTIVE}")
 
 
 def held_by(database: Database, workers: Sequence[str]) -> list[Job]:
-    return jobs.select(database, f"SELECT * FROM {_ACTIVE} AND worker = ANY(%s)", [list(workers)])
+    return jobs.select(database, f"SELECT * FROM {ACTIVE} AND worker = ANY(%s)", [list(workers)])
 
 
 def holders(database: Database) -> list[str]:
-    return [worker for (worker,) in database.rows(f"SELECT DISTINCT worker FROM {_ACTIVE}")]
+    return [worker for (worker,) in database.rows(f"SELECT DISTINCT worker FROM {ACTIVE}")]

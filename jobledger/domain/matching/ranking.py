@@ -114,13 +114,15 @@ class Ranking:
 
     def within_line(self, jobs: Sequence[Job]) -> list[Job]:
         """Jobs of one account, the best first, and those that are not ready last."""
-        now, top = self._now, max(map(_priority, jobs), default=0)
-        by_priority = self._policy.order != "fcfs"
+        now, priorities = self._now, set(map(_priority, jobs))
+        if len(priorities) < 2 or self._policy.order == "fcfs":
+            return sorted(jobs, key=arrival)
+        top = max(priorities)
         return sorted(
             jobs,
             key=lambda job: (
                 job.ready_at > now,
-                -min(self.priority(job), top) if by_priority and job.ready_at <= now else 0,
+                -min(self.priority(job), top) if job.ready_at <= now else 0,
                 arrival(job),
             ),
         )

@@ -9,7 +9,7 @@ _OPERATIONS: dict[tuple[Role, ...], str] = {
         audit count detail follow head limits newest page policy replay resolve
         sandboxes steps why workers imports.listing
         past.catch_up past.count past.newest past.page past.sites past.time_of past.usage
-        past.what_if past.workers
+        past.allocations past.totals past.what_if past.workers
         experiments.best experiments.curve experiments.overview experiments.overviews
         pipelines.get pipelines.lineage pipelines.models pipelines.status
         pipelines.statuses pipelines.steps experiments.get experiments.trials

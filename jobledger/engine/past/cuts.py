@@ -35,7 +35,7 @@ def time_of(database: Database, cut: Cut) -> int:
 
 @contextmanager
 def reading(database: Database, scan: bool) -> Iterator[None]:
-    """One snapshot, planned to go through a whole table or along its index."""
+    """One snapshot, planned to go through a whole table or along an index."""
     if not database.is_set_up:
         yield
         return
@@ -43,6 +43,7 @@ def reading(database: Database, scan: bool) -> Iterator[None]:
         database.rows("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
         database.rows(
             """SELECT set_config('enable_seqscan', %s, true),
+                      set_config('enable_bitmapscan', 'on', true),
                       set_config('enable_sort', 'off', true),
                       set_config('work_mem', '128MB', true),
                       set_config('plan_cache_mode', 'force_custom_plan', true),

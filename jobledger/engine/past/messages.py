@@ -58,6 +58,16 @@ class Figures(Struct, frozen=True):
     causes: dict[str, int]
 
 
+class Totals(Struct, frozen=True):
+    """The few of a group's figures that charts show, which are much quicker to sum."""
+
+    keys: tuple[str | None, ...]
+    allocated_core_hours: float
+    succeeded: int
+    failed: int
+    cancelled: int
+
+
 class Gap(Struct, frozen=True):
     """A time between imported records, of which the ledger has heard nothing."""
 

@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from jobledger.domain.errors import BadInput
 from jobledger.domain.event import Cut
 from jobledger.domain.job.filter import JobFilter
-from jobledger.domain.job.ids import split_id
+from jobledger.domain.job.ids import parse_id, split_id
 from jobledger.domain.job.state import Job, State
 from jobledger.domain.site.state import Site
 from jobledger.domain.worker import WorkerJoined
 from jobledger.engine.messages import CHUNK, Summary
 from jobledger.engine.past import cuts, mending, usage
 from jobledger.engine.past import messages as m
-from jobledger.projections import settings
+from jobledger.projections import jobs, settings
 from jobledger.projections.past import follower, timeline
 from jobledger.store import log, readers
 from jobledger.store.database import Database
@@ -68,6 +69,19 @@ class PastService:
 
     def usage(self, query: m.UsageQuery) -> m.Usage:
         return usage.report(self._database, query)
+
+    def totals(self, query: m.UsageQuery) -> list[m.Totals]:
+        return usage.totals(self._database, query)
+
+    def allocations(self, ids: list[str], cut: Cut) -> dict[str, int]:
+        if len(ids) > CHUNK:
+            raise BadInput(f"ask for the allocations of at most {CHUNK:,} jobs at a time")
+        return {
+            job.id: attempt.cpus
+            for job, kept in cuts.fold(self._database, list(map(parse_id, ids)), cut)
+            for attempt in jobs.attempts_of(kept)[-1:]
+            if attempt.cpus is not None
+        }
 
     def what_if(self, query: "WhatIfQuery") -> "Comparison[Slot]":
         from jobledger.engine.past import what_if

@@ -18,11 +18,37 @@ _UPKEEP = 0.05
 Asked = Callable[[], tuple[list[Job], bool]]
 
 
+class _Crowd:
+    """A line of many shapes, which need not be read whole again `until` a time."""
+
+    def __init__(self, line: int, best_first: list[Job], until: float) -> None:
+        self._line, self.until = line, until
+        #: The best last.
+        self._shapes = [job.shape for job in reversed(best_first)]
+        #: By shape, of those in the window. Few change from one round to the next.
+        self._heads: dict[int, Job] = {}
+        self._stamps: dict[int, str] = {}
+
+    def window(self, database: Database, ranking: Ranking) -> list[Job]:
+        """Empty once none of its shapes has a job."""
+        heads, stamps, found = self._heads, self._stamps, list[Job]()
+        while self._shapes and not found:
+            known = {shape: stamps.get(shape, "") for shape in self._shapes[-_WINDOW:]}
+            for shape, stamp, head in queue.changed_heads(database, self._line, known):
+                if stamp and head:
+                    stamps[shape], heads[shape] = stamp, head
+                elif stamps.pop(shape, None):
+                    del heads[shape]
+            found = ranking.within_line(list(heads.values()))
+            self._shapes[-_WINDOW:] = [job.shape for job in reversed(found)]
+        return found
+
+
 class Heads:
     def __init__(self, database: Database, matcher: Matcher) -> None:
         self._database, self._matcher = database, matcher
-        #: By line: until when its shapes need not be read again, and those shapes, best last.
-        self._crowded: dict[int, tuple[float, list[int]]] = {}
+        #: By line.
+        self._crowded: dict[int, _Crowd] = {}
         #: Whether the last reading passed over a line that a limit or the site had shut.
         self.has_skipped = False
         #: Whether it found one job, with none behind it.
@@ -49,17 +75,14 @@ class Heads:
 
     def _of_line(self, line: int, ranking: Ranking) -> list[Job]:
         began = time.monotonic()
-        until, shapes = self._crowded.get(line, (0.0, []))
-        while began < until and shapes:
-            found = queue.heads_of_line(self._database, line, shapes[-_WINDOW:])
-            shapes[-_WINDOW:] = [job.shape for job in ranking.within_line(found)[::-1]]
-            if found:
-                return found
-        found = queue.heads_of_line(self._database, line, None)
+        crowd = self._crowded.get(line)
+        if crowd and began < crowd.until and (found := crowd.window(self._database, ranking)):
+            return found
+        found = queue.heads_of_line(self._database, line)
         if len(found) <= _WINDOW:
             self._crowded.pop(line, None)
             return found
         found = ranking.within_line(self._matcher.able(found))
         until = began + (time.monotonic() - began) / _UPKEEP
-        self._crowded[line] = until, [job.shape for job in reversed(found)]
+        self._crowded[line] = _Crowd(line, found, until)
         return found[:_WINDOW]

@@ -1,10 +1,11 @@
 """The queue and the workers at the moment that `why` is asked about."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 
 from jobledger.domain.event import PRESENT, Cut
-from jobledger.domain.job.state import STALLED, Job
+from jobledger.domain.job.state import STALLED, Job, lines_for
 from jobledger.domain.matching import shares
 from jobledger.domain.matching.matcher import Matcher
 from jobledger.domain.matching.meters import Meters
@@ -16,9 +17,8 @@ from jobledger.engine.scheduling.heads import Heads
 from jobledger.engine.scheduling.scene import Present, SiteScene, Spending, Spent
 from jobledger.projections import consumption, queue, settings
 from jobledger.projections.past import backlog
+from jobledger.projections.queue import Bounds
 from jobledger.store.database import Database
-
-Bounds = Sequence[tuple[Job, tuple[int, int, int]]]
 
 
 class Moment(Present):
@@ -46,17 +46,26 @@ class Moment(Present):
 class PastMoment(Moment):
     """Heartbeats are not history, so a worker counts as alive unless its jobs had stalled."""
 
-    def __init__(self, database: Database, cut: Cut, now: int) -> None:
+    def __init__(self, database: Database, cut: Cut, now: int, asked: Job) -> None:
         super().__init__(database, cut, now)
-        self._cut = cuts.reach(database, cut)
+        self._cut, self._asked = cuts.reach(database, cut), asked
+        self._heads: dict[str, list[Job]] = {}
+
+    @cached_property
+    def _backlog(self) -> backlog.Backlog:
+        with cuts.reading(self.database, scan=False):
+            return backlog.Backlog(self.database, self._cut)
+
+    def _reading(self) -> AbstractContextManager[None]:
+        return cuts.reading(self.database, scan=not self._backlog.is_small)
 
     def _fold(self, ids: Sequence[str]) -> list[Job]:
         return [job for job, _ in cuts.fold(self.database, ids, self._cut)]
 
     @cached_property
     def active(self) -> list[Job]:
-        with cuts.reading(self.database, scan=True):
-            ids = backlog.active(self.database, self._cut)
+        with self._reading():
+            ids = self._backlog.active()
         return self._fold(ids)
 
     @cached_property
@@ -74,7 +83,7 @@ class PastMoment(Moment):
     def spent(self) -> Spent:
         weights, hour = shares.decay(self.now, self.policy.half_life), self.now // shares.HOUR
         del weights[hour]
-        with cuts.reading(self.database, scan=True):
+        with cuts.reading(self.database, scan=False):
             lately = backlog.ended(self.database, hour * shares.HOUR, self.now)
         return consumption.decayed(self.database, weights) + [
             (account, shares.width(needs) * duration, shares.width(needs) * count)
@@ -84,19 +93,34 @@ class PastMoment(Moment):
     def backlog(self, head: Job, most: int, only: Sequence[int] | None) -> Sequence[Job]:
         return [head]
 
-    @cached_property
-    def _heads(self) -> list[Job]:
-        with cuts.reading(self.database, scan=True):
-            ids = backlog.heads(self.database, self._cut)
-        return sorted((job for job in self._fold(ids) if job.ready_at <= self.now), key=arrival)
-
     def heads(self, matcher: Matcher) -> list[Job]:
-        return self._heads
+        if matcher.site.name not in self._heads:
+            self._heads[matcher.site.name] = self._read_heads(matcher)
+        return self._heads[matcher.site.name]
+
+    def _read_heads(self, matcher: Matcher) -> list[Job]:
+        """The jobs of a shut line stand in the way only of each other."""
+        scene, spans = self.scene(matcher.site), lines_for(matcher.site.name)
+        # This takes a transaction of its own.
+        scene.used()
+
+        def matters(job: Job) -> bool:
+            return any(first <= (job.line or 0) <= last for first, last in spans) and (
+                job.line == self._asked.line or not matcher.is_shut(job, scene)
+            )
+
+        with self._reading():
+            still = self._backlog.still_heads(matcher.site.name, matters, self.now)
+            moved = [job.id for job in self._backlog.moved_heads() if matters(job)]
+        heads: dict[int, Job] = {}
+        for job in sorted(still + self._fold(moved), key=arrival):
+            heads.setdefault(job.shape, job)
+        return [job for job in heads.values() if job.ready_at <= self.now]
 
     def count_before(self, bounds: Bounds, most: int) -> int:
-        with cuts.reading(self.database, scan=True):
-            return backlog.count_before(self.database, self._cut, bounds, most)
+        with self._reading():
+            return self._backlog.count_before(bounds, most)
 
 
-def at(database: Database, cut: Cut, now: int) -> Moment:
-    return (Moment if cut == PRESENT else PastMoment)(database, cut, now)
+def at(database: Database, cut: Cut, now: int, asked: Job) -> Moment:
+    return Moment(database, cut, now) if cut == PRESENT else PastMoment(database, cut, now, asked)

@@ -5,7 +5,8 @@ from jobledger.domain.matching.matcher import Matcher
 from jobledger.domain.matching.ranking import arrival
 from jobledger.domain.quantities import SECOND
 from jobledger.engine.messages import Reason
-from jobledger.engine.why.moment import Bounds, Moment
+from jobledger.engine.why.moment import Moment
+from jobledger.projections.queue import Bounds
 
 #: Counting further would make the answer slow, and no more useful.
 _MOST = 10_000

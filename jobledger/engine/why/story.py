@@ -166,7 +166,7 @@ def _wait(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason]:
         else:
             yield Reason("start-time", f"it may not start before {when}")
     is_ready = job.state is WAITING and not pending and job.ready_at <= now
-    yield from Obstacles(moment.at(database, cut, now), job, is_ready).reasons()
+    yield from Obstacles(moment.at(database, cut, now, job), job, is_ready).reasons()
 
 
 def _alive(database: Database) -> dict[str, WorkerJoined]:

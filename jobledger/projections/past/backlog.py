@@ -1,46 +1,97 @@
 """The queue at a cut: the timeline says which jobs waited, and `jobs` gives their shapes."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable
 
 from jobledger.domain.event import Cut
-from jobledger.domain.job.ids import job_id
+from jobledger.domain.job.ids import STREAM_PREFIX, WHOLE, job_id
 from jobledger.domain.job.state import Job, Needs
 from jobledger.domain.matching.shares import Account
-from jobledger.projections import jobs
-from jobledger.projections.past import timeline
+from jobledger.projections import jobs, queue
+from jobledger.projections.past import follower, timeline
+from jobledger.store import log
 from jobledger.store.database import Database
 
+#: Looking up more jobs than this, one by one, would be no quicker than going through them all.
+FEW = 20_000
 
-def _queued(cut: Cut) -> str:
-    """A job that has been retried since no longer has the `ready_at` that it had then."""
+
+def _changed_after(position: int) -> str:
     return f"""(
-        SELECT number, element, shape,
-               CASE WHEN attempt > 1 AND NOT is_tried THEN job.submitted_at ELSE ready_at END AS at
-        FROM {timeline.jobs_at(cut)} JOIN jobledger.jobs USING (number, element)
-        WHERE job.state = 'waiting' AND NOT is_blocked AND job.source IS NULL) queued"""
+        SELECT DISTINCT split_part(id, '[', 1)::bigint AS its_number,
+               coalesce(nullif(split_part(id, '[', 2), '')::integer, {WHOLE}) AS its_element
+        FROM jobledger.ledger_events, rtrim(substr(originator_id, {len(STREAM_PREFIX) + 1}), ']') id
+        WHERE notification_id > {int(position)}
+        AND originator_id || '' ^@ '{STREAM_PREFIX}') changed"""
 
 
-def active(database: Database, cut: Cut) -> list[str]:
-    query = f"""SELECT number, element FROM {timeline.jobs_at(cut)}
-                WHERE state IN ('matched', 'running', 'stalled') AND source IS NULL"""
-    return [job_id(*key) for key in database.rows(query)]
+class Backlog:
+    """A job that has not moved since the cut is still where it was, in the indexes of `jobs`. So
+    while few have moved, only those are read from the timeline. Otherwise all count as moved."""
 
+    def __init__(self, database: Database, cut: Cut) -> None:
+        self._database = database
+        self._moved_heads: list[Job] | None = None
+        moved = f"SELECT count(*) FROM (SELECT FROM {timeline.moved_since(cut)} LIMIT {FEW}) few"
+        followed = follower.position(database)
+        is_current = log.head(database) - followed <= follower.STEP
+        self.is_small = is_current and database.value(moved) < FEW
+        self._moved, self._is_still = timeline.jobs_at(cut), "false"
+        if self.is_small:
+            settled, unfollowed = timeline.is_settled(cut), _changed_after(followed)
+            its = f"{settled} AND number = its_number AND element = its_element"
+            self._moved = f"""(
+                SELECT * FROM {timeline.moved_since(cut)} UNION ALL SELECT job.* FROM {unfollowed},
+                LATERAL (SELECT * FROM {timeline.jobs_at(cut, its)} OFFSET 0) job OFFSET 0) job"""
+            self._is_still = f"""(number, element) NOT IN (SELECT * FROM {unfollowed})
+                AND (SELECT {settled} FROM jobledger.timeline
+                     WHERE number = jobs.number AND element = jobs.element LIMIT 1)"""
+        # A job that has been retried since no longer has the `ready_at` that it had then.
+        self._queued = f"""(
+            SELECT number, element, shape, CASE WHEN attempt > 1 AND NOT is_tried
+                   THEN job.submitted_at ELSE ready_at END AS at
+            FROM {self._moved} JOIN jobledger.jobs USING (number, element)
+            WHERE job.state = 'waiting' AND NOT is_blocked AND job.source IS NULL) queued"""
 
-def heads(database: Database, cut: Cut) -> list[str]:
-    query = f"SELECT min(ARRAY[at, number, element]) FROM {_queued(cut)} GROUP BY shape"
-    return [job_id(number, element) for ((_, number, element),) in database.rows(query)]
+    def active(self) -> list[str]:
+        query = f"""SELECT number, element FROM {self._moved}
+                    WHERE state IN ('matched', 'running', 'stalled') AND source IS NULL
+                    UNION ALL SELECT number, element FROM {queue.ACTIVE} AND {self._is_still}"""
+        return [job_id(*key) for key in self._database.rows(query)]
 
+    def moved_heads(self) -> list[Job]:
+        """Of each shape, the first that waited then and has moved since, as it stands now."""
+        query = f"""SELECT job.* FROM (
+            SELECT min(ARRAY[at, number, element]) AS head FROM {self._queued} GROUP BY shape) each,
+            LATERAL (SELECT * FROM jobledger.jobs
+                     WHERE number = head[2] AND element = head[3] OFFSET 0) job"""
+        if self.is_small or self._moved_heads is None:
+            self._moved_heads = jobs.select(self._database, query)
+        return self._moved_heads
 
-def count_before(
-    database: Database, cut: Cut, bounds: Sequence[tuple[Job, tuple[int, int, int]]], most: int
-) -> int:
-    query = f"""SELECT count(*) FROM (
-                SELECT FROM {_queued(cut)} JOIN json_array_elements(%s::json) bound
-                ON shape = (bound ->> 0)::bigint AND (at, number, element) <
-                   ((bound ->> 1)::bigint, (bound ->> 2)::bigint, (bound ->> 3)::integer)
-                LIMIT {int(most)}) found"""
-    rows = jobs.encode([(head.shape, *bound) for head, bound in bounds])
-    return int(database.value(query, [rows.decode()]))
+    def still_heads(self, site: str, matters: Callable[[Job], bool], now: int) -> list[Job]:
+        """Of each shape in the lines that matter, the first that was ready and has not moved."""
+        if not self.is_small:
+            return []
+        like = list(filter(matters, queue.ask_heads(self._database, site)()[0]))
+        for line, shapes in Counter(job.line or 0 for job in like).items():
+            if shapes == queue.FIRST_SHAPES:
+                like += queue.heads_of_line(self._database, line)[shapes:]
+        query = f"""SELECT first.* FROM unnest(%s::bigint[], %s::bigint[]) its(its_line, its_shape),
+                    LATERAL (SELECT * FROM {queue.QUEUED} AND line = its_line AND shape = its_shape
+                             AND ready_at <= %s AND {self._is_still} {queue.ORDER} LIMIT 1) first"""
+        kinds = [job.line for job in like], [job.shape for job in like]
+        return jobs.select(self._database, query, [*kinds, now])
+
+    def count_before(self, bounds: queue.Bounds, most: int) -> int:
+        query = f"""SELECT count(*) FROM (
+                    SELECT FROM {self._queued} JOIN json_array_elements(%s::json) bound
+                    ON shape = (bound ->> 0)::bigint AND (at, number, element) <
+                       ((bound ->> 1)::bigint, (bound ->> 2)::bigint, (bound ->> 3)::integer)
+                    LIMIT {int(most)}) found"""
+        rows = jobs.encode([(head.shape, *bound) for head, bound in bounds])
+        moved = int(self._database.value(query, [rows.decode()]))
+        return moved + queue.count_before(self._database, bounds, most - moved, self._is_still)
 
 
 def ended(database: Database, since: int, until: int) -> list[tuple[Account, Needs, float, int]]:

@@ -160,7 +160,7 @@ def _extend(row: Stretch, position: int, at: int, code: str) -> None:
     row.codes += code
 
 
-def jobs_at(cut: Cut) -> str:
+def jobs_at(cut: Cut, among: str = "true") -> str:
     """A table of the jobs at a cut that has a position. `state` is null where there is none."""
     assert cut.position is not None and cut.known_at is None
     step = f"width_bucket({int(cut.position)}::bigint, positions)"
@@ -172,7 +172,21 @@ def jobs_at(cut: Cut) -> str:
                account, project, queue, name, labels, source, {step} >= tried_from AS is_tried,
                CASE WHEN {step} >= sited_from THEN site END AS site, {code} & 15 = 15 AS is_blocked,
                ({_names(State)})[{code} >> 4] AS state, ({_names(Cause)})[{code} & 15] AS cause
-        FROM jobledger.timeline WHERE void_from IS NULL OR void_from > {int(cut.position)}) job"""
+        FROM jobledger.timeline
+        WHERE (void_from IS NULL OR void_from > {int(cut.position)}) AND {among}) job"""
+
+
+def is_settled(cut: Cut) -> str:
+    """Of a row here or in `attempts`: the cut keeps all of its job's events that it reflects."""
+    by_time = "" if cut.as_of is None else f" AND last_at <= {int(cut.as_of)}"
+    return f"(last_position <= {int(cut.position or 0)}{by_time})"
+
+
+def moved_since(cut: Cut) -> str:
+    """Those of `jobs_at` that had begun and are not settled. An index says where they lie."""
+    by_time = "" if cut.as_of is None else f" AND times[1] <= {int(cut.as_of)}"
+    begun = f"positions[1] <= {int(cut.position or 0)}{by_time}"
+    return jobs_at(cut, f"{begun} AND NOT {is_settled(cut)}")
 
 
 def _names(members: Iterable[str]) -> str:

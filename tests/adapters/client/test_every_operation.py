@@ -18,6 +18,7 @@ from jobledger.domain.errors import Forbidden, Removed
 from jobledger.domain.pipeline.definition import Definition, Step
 from jobledger.engine import operations
 from jobledger.engine.access.roles import ROLES
+from jobledger.engine.past.messages import UsageQuery
 from tests.adapters.importer.test_import import T, life
 from tests.adapters.sinks.conftest import Inbox
 
@@ -123,7 +124,9 @@ def test_the_past_is_read_and_the_tables_are_mended(ledger, sql, crossing):
     assert ledger.rebuild().differences == 0
 
 
-@crosses("imports.deliver imports.listing imports.retract resolve past.usage past.what_if")
+@crosses("""
+    imports.deliver imports.listing imports.retract resolve past.usage past.what_if
+    past.allocations past.totals""")
 def test_a_history_is_imported_summed_simulated_and_retracted(ledger, workdir, crossing):
     (workdir / "log").write_text("".join(life(1, T) + life(2, T + 10, 1, "bob")))
     for _ in range(2):
@@ -136,6 +139,8 @@ def test_a_history_is_imported_summed_simulated_and_retracted(ledger, workdir, c
         ("ann", "2023-11-14"), ("bob", "2023-11-14")
     ]  # fmt: skip
     assert [row["allocated_core_hours"] for row in rows] == [pytest.approx(4 / 6)] * 2
+    assert [each.failed for each in ledger.port.past.totals(UsageQuery(("owner",)))] == [0, 1]
+    assert ledger.port.past.allocations([job.id], ledger.cut()) == {job.id: 4}
     compared = ledger.what_if({"sites": {"far": {"cpus": 4}}}, runs=True, site="far")
     assert [run.changed.wait for run in compared.runs] == [0, 590]
     [only] = ledger.imports()

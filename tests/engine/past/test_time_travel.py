@@ -205,3 +205,17 @@ def test_list_shows_the_past_as_a_table_json_and_csv(ledger, submit, cli):
     lines = cli("list", *waiting, "--csv", "-n", 2).stdout.splitlines()
     assert [line.split(",")[0] for line in lines] == ["id", "1[3]", "2"]
     assert "no jobs then" in cli("list", "--as-of", "2001-01-01").stderr
+
+
+def test_counts_of_everything_leave_out_arrays_and_retracted_jobs(
+    ledger, scheduler, submit, worker
+):
+    assert ledger.counts() == {}
+    submit(array="1-2")
+    for id in worker.claim():
+        worker.end(id)
+    assert ledger.counts() == {"succeeded": 2}
+    submit(array="1-3"), submit(array="1-4", hold=True), ledger.cancel(submit(array="1-5"))
+    ledger.retract(scheduler.ran("2016-06-14T10:00"), reason="a mistake")
+    counts = {"waiting": 3, "held": 4, "succeeded": 2, "cancelled": 5}
+    assert ledger.counts() == ledger.counts(position=ledger.port.head()) == counts

@@ -1,15 +1,19 @@
 import csv
+import random
 import re
 from collections import Counter
 from datetime import UTC, datetime
+from itertools import product
 
 import pytest
 from msgspec import json
+from msgspec.structs import astuple
 
 from jobledger import BadInput
 from jobledger.domain.event import Cut, Fact
 from jobledger.domain.job import events
 from jobledger.domain.job.events import Outcome, Sighting
+from jobledger.domain.job.filter import JobFilter
 from jobledger.engine.past.messages import Usage, UsageQuery
 
 HOUR = 3600 * 10**6
@@ -219,3 +223,36 @@ def test_the_leuven_totals_equal_an_independent_calculation(ledger, shared):
     assert totals("owner", "consumed_cpu_hours") == pytest.approx(dict(+consumed))
     assert totals("day", "allocated_core_hours") == pytest.approx(dict(+by_day))
     assert sum(totals("owner", "jobs").values()) == ledger.count()
+
+
+@pytest.mark.parametrize("by", [(), ("day", "owner"), ("month", "cause")])
+def test_totals_are_those_figures_of_usage(ledger, scheduler, submit, worker, by):
+    chance, start = random.Random(1), 1_459_000_000 * 10**6
+    facts = {}
+    for n in range(200):
+        began = start + chance.randrange(240) * HOUR
+        ended = chance.choice([None, began, began + HOUR, began + chance.randrange(60 * HOUR)])
+        facts[n] = scheduler.facts(
+            began - HOUR, began, ended, chance.choice([None, "memory"]),
+            cpus=chance.choice([None, 1, 8]), owner=chance.choice("ab"),
+        )  # fmt: skip
+    scheduler.deliver(facts)
+    submit(), worker.start(*worker.claim()), worker.sync(), ledger.cancel(submit())
+    period = JobFilter(since=start + 30 * HOUR, until=start + 200 * HOUR)
+    for wanted, cut in product([JobFilter(), period], [Cut(), Cut(as_of=start + 100 * HOUR)]):
+        query = UsageQuery(by, wanted, "Europe/Brussels", cut)
+        expected = [
+            (keys, pytest.approx(its.allocated_core_hours or 0), its.succeeded, its.failed,
+             its.cancelled)
+            for keys, its in ledger.port.past.usage(query).groups
+        ]  # fmt: skip
+        assert expected and list(map(astuple, ledger.port.past.totals(query))) == expected
+
+
+def test_allocations_are_those_of_the_latest_attempt_by_the_cut(ledger, scheduler):
+    started = Fact(2 * HOUR, events.Started(Sighting(HOUR, cpus=12)))
+    scheduler.deliver({1: [*scheduler.facts(HOUR), started], 2: scheduler.facts(HOUR)})
+    assert ledger.port.past.allocations(["1", "2", "3"], Cut()) == {"1": 12}
+    assert ledger.port.past.allocations(["1"], Cut(as_of=HOUR)) == {}
+    with pytest.raises(BadInput, match="at most 5,000"):
+        ledger.port.past.allocations(["1"] * 5001, Cut())

@@ -8,6 +8,7 @@ from jobledger import JobSpec, Ledger
 from jobledger.domain.errors import BadInput, NotFound, Refused
 from jobledger.domain.site.description import Description
 from jobledger.engine.messages import SiteChange
+from jobledger.engine.scheduling import heads
 
 pytestmark = pytest.mark.usefixtures("everyone")
 
@@ -171,3 +172,14 @@ def test_eight_racing_workers_never_pass_a_limit(ledger, cli):
     )
     assert peak == {"ann": 3, "bob": 3, "cat": 5, "cpus": 11, "matlab": 3}
     assert len({event.data["worker"] for event in ledger.audit(type="job.matched")}) > 1
+
+
+def test_a_crowded_line_is_read_afresh_where_it_has_changed(ledger, worker, monkeypatch):
+    monkeypatch.setattr(heads, "_UPKEEP", 1e-9)
+    ledger.submit_many([JobSpec(command="true", memory=n % 150 + 1) for n in range(300)])
+    assert worker.claim(1) + worker.claim(1) == ["1", "2"]
+    ledger.cancel(3, 153, 4)
+    ledger.hold(5)
+    assert worker.claim(1) == ["6"]
+    ledger.release(5)
+    assert worker.claim(2) == ["5", "7"]

@@ -2,6 +2,7 @@ import pytest
 
 from jobledger.adapters.client.context import identity
 from jobledger.domain.site.description import Description
+from jobledger.projections.past import backlog
 
 pytestmark = pytest.mark.usefixtures("everyone")
 
@@ -82,3 +83,37 @@ def test_it_says_for_whom_the_free_room_is_kept(submit, worker, reasons):
     assert worker.claim(4) == []
     assert f"the room on node1 is kept for job {big}" in reasons(small)["reserved"]
     assert "4 CPUs, and it needs 8" in reasons(big)["busy"]
+
+
+@pytest.mark.parametrize("few", [0, backlog.FEW])
+@pytest.mark.parametrize("is_followed", [False, True])
+def test_the_past_queue_is_the_same_whichever_jobs_have_moved_since(
+    ledger, submit, worker, reasons, monkeypatch, few, is_followed
+):
+    monkeypatch.setattr(backlog, "FEW", few)
+    ledger.set_policy(order="fcfs")
+    ledger.set_limits("max_run=[u:cy=1]")
+    submit(owner="cy", array="1-3")
+    [running] = worker.claim()
+    gate, held = submit(owner="ann", hold=True), submit(owner="ann", hold=True)
+    submit(owner="ann", after=f"afterany:{gate}")
+    ahead = [submit(owner="ann", memory=n) for n in range(1, 7)]
+    array, job = submit(owner="bob", array="1-4"), submit(owner="ann")
+    then, position = {id: reasons(id) for id in (job, "1[3]")}, ledger.port.head()
+    assert then[job]["queued"].startswith("it is number 11 ")
+    assert "cy runs 1 of 1" in then["1[3]"]["limit"]
+
+    def check():
+        if is_followed:
+            ledger.port.past.catch_up(wait=True)
+        assert {id: reasons(id, position=position) for id in then} == then
+
+    check()
+    ledger.release(held)
+    ledger.cancel(gate, ahead[4], f"{array}[1]")
+    submit(owner="ann")
+    check()
+    worker.end(running)
+    for id in worker.claim(5):
+        worker.end(id)
+    check()

@@ -8,6 +8,7 @@ from jobledger.adapters.console import charts
 from jobledger.adapters.console.visit import Page, Visit
 from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.state import FAILED
+from jobledger.engine.past.messages import UsageQuery
 
 _DAYS, _MOST_OWNERS = 30, 5
 
@@ -32,19 +33,20 @@ def activity(visit: Visit) -> Page:
         if (then := job.ended_at or job.submitted_at) and then < last - timedelta(_DAYS):
             last = then
     days = [last.date() - timedelta(n) for n in reversed(range(_DAYS))]
-    period = {"since": str(days[0]), "until": str(days[-1] + timedelta(1))}
-    rows = visit.ledger.usage(("day", "owner"), timezone="UTC", **period, **visit.past).rows  # type: ignore[arg-type]
+    wanted, _ = visit.ledger.select(
+        since=f"{days[0]}T00:00Z", until=f"{days[-1] + timedelta(1)}T00:00Z"
+    )
+    rows = visit.port.past.totals(UsageQuery(("day", "owner"), wanted, "UTC", visit.cut))
     totals: Counter[str] = Counter()
     for row in rows:
-        totals[row["owner"] or "unknown"] += row["allocated_core_hours"] or 0
+        totals.update({row.keys[1] or "unknown": row.allocated_core_hours})
     owners = [owner for owner, _ in totals.most_common(_MOST_OWNERS)]
     hours = {day: Counter[str](dict.fromkeys(owners, 0)) for day in days}
     ends = {day: Counter[str]() for day in days}
     for row in rows:
-        if (day := date.fromisoformat(row["day"])) in hours:
-            owner = row["owner"] or "unknown"
-            hours[day][owner if owner in owners else "others"] += row["allocated_core_hours"] or 0
-            ends[day].update({state: row[state] for state in ("succeeded", "failed", "cancelled")})
+        day, owner = date.fromisoformat(str(row.keys[0])), row.keys[1] or "unknown"
+        hours[day].update({owner if owner in owners else "others": row.allocated_core_hours})
+        ends[day].update(succeeded=row.succeeded, failed=row.failed, cancelled=row.cancelled)
     labels = [f"{day.day} {day:%b}" for day in days]
     return Page(
         "activity",

@@ -12,6 +12,7 @@ from jobledger.domain.policy.limits import amount_text, text_of
 from jobledger.domain.policy.state import InForce
 from jobledger.domain.site.state import Site
 from jobledger.domain.worker import WorkerJoined
+from jobledger.engine.messages import CHUNK
 
 
 def sites(visit: Visit) -> Page:
@@ -27,28 +28,30 @@ def sites(visit: Visit) -> Page:
         if visit.is_past
         else {each.worker: each.joined for each in port.workers() if each.alive}
     )
+    given = _allocations(visit, active)
     cards = [
-        _card(visit, site, [j for j in active if j.site == site.name], workers) for site in found
+        _card(site, [j for j in active if j.site == site.name], given, workers) for site in found
     ]
     limits = _limits(port.limits(visit.cut), [job for job in active if job.source is None])
     return Page("sites", {"cards": cards, "limits": limits})
 
 
-def _cpus(visit: Visit, job: Job) -> int:
+def _allocations(visit: Visit, active: list[Job]) -> dict[str, int]:
     """Some logs say only what a job was given."""
-    if job.needs.cpus:
-        return job.needs.cpus
-    return sum(each.cpus or 0 for each in visit.port.detail(job.id, visit.cut).attempts[-1:])
+    ids, given = [job.id for job in active if not job.needs.cpus], dict[str, int]()
+    for start in range(0, len(ids), CHUNK):
+        given |= visit.port.past.allocations(ids[start : start + CHUNK], visit.cut)
+    return given
 
 
 def _card(
-    visit: Visit, site: Site, active: list[Job], workers: dict[str, WorkerJoined]
+    site: Site, active: list[Job], given: dict[str, int], workers: dict[str, WorkerJoined]
 ) -> dict[str, Any]:
     own = {name: each for name, each in workers.items() if each.site == site.name}
     offered = sum(each.capacity.cpus for each in own.values())
     by_owner: Counter[str] = Counter()
     for job in active:
-        by_owner[job.owner or "unknown"] += _cpus(visit, job)
+        by_owner[job.owner or "unknown"] += job.needs.cpus or given.get(job.id, 0)
     return {
         "site": site,
         "workers": own,

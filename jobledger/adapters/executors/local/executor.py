@@ -43,6 +43,9 @@ class LocalExecutor:
         self._transfers = Transfers(workplace.open_port, self._announce)
         self._lanes: list[Lane] = []
         self._paces: dict[int, pace.Pace] = {}
+        #: The shapes that have proved short. There may be thousands of others, of one job each.
+        self._short: set[int] = set()
+        self._forgot_at = 0
         self._held: set[AttemptId] = set()
         self._seen = Observations()
         self._streamed_at = 0
@@ -57,8 +60,12 @@ class LocalExecutor:
     def room(self) -> Room:
         with self._lock:
             now = time.monotonic_ns()
-            self._paces = {s: p for s, p in self._paces.items() if now - p.last_end < pace.MEMORY}
-            depths = {shape: depth for shape, its in self._paces.items() if (depth := its.depth())}
+            if now - self._forgot_at > pace.MEMORY // 10:
+                self._forgot_at, paces = now, self._paces.items()
+                self._paces = {s: p for s, p in paces if now - p.last_end < pace.MEMORY}
+            known = (shape for shape in self._short if shape in self._paces)
+            depths = {shape: depth for shape in known if (depth := self._paces[shape].depth())}
+            self._short = set(depths)
             ahead: Counter[int] = Counter()
             for lane in self._lanes:
                 ahead[lane.shape] += depths.get(lane.shape, 0) - len(lane)
@@ -198,6 +205,8 @@ class LocalExecutor:
                 if attempt.began is not None:
                     self._pace(lane).note(attempt.began.at, ended.at)
                 self._conclude(attempt, ended)
+            if lane.shape in self._paces and self._paces[lane.shape].depth():
+                self._short.add(lane.shape)
             if len(lane) > 1:
                 self._stop_hoarding(lane, now)
             lane.watch(now)
