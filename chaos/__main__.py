@@ -32,7 +32,7 @@ _FAMILIES = dict.fromkeys([*(kind.partition("-")[0] for kind in KINDS), *KINDS])
 @click.option("--rate", default=200, type=_SOME, help="Jobs a second, if the ledger keeps up.")
 @click.option("--only", multiple=True, type=click.Choice(list(_FAMILIES)), help="Only such faults.")
 @click.option("--plant", "bugs", multiple=True, type=click.Choice(list(BUGS)), help="Add a bug.")
-@click.option("--patience", default=120, type=_SOME, help="Seconds to wait for any job to end.")
+@click.option("--patience", default=120, type=_SOME, help="At the end, seconds to wait for a job.")
 @click.option(
     "--keep", type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
     help="A new directory for the evidence. Otherwise it is kept only after a violation.",

@@ -25,6 +25,8 @@ _BACKLOG = 10
 #: More faults than this at once would leave nothing at work for them to strike.
 _AT_ONCE = 8
 _TICK = 0.02
+#: Seconds in which no job ends, after which the work is given up.
+_STUCK = 120
 
 
 class Campaign:
@@ -38,9 +40,10 @@ class Campaign:
         stage = self._stage
         pace.allow(stage.directory, 0)
         await stage.start()
-        async with asyncio.timeout(120):
-            while (await stage.postgres.ask(_JOINED) or 0) < len(stage.workers):
-                await asyncio.sleep(0.1)
+        while (await stage.postgres.ask(_JOINED) or 0) < len(stage.workers):
+            if not self._is_moving():
+                sys.exit(f"the workers did not join: see {stage.directory}/logs")
+            await asyncio.sleep(0.1)
         self._moved_at = time.monotonic()
         watching = asyncio.create_task(self._watch())
         await self._storm()
@@ -52,8 +55,8 @@ class Campaign:
     async def close(self) -> None:
         await self._stage.close()
 
-    def _is_moving(self) -> bool:
-        return time.monotonic() - self._moved_at < self._settings.patience
+    def _is_moving(self, patience: float = _STUCK) -> bool:
+        return time.monotonic() - self._moved_at < patience
 
     async def _watch(self) -> None:
         began = told_at = time.monotonic()
@@ -98,14 +101,15 @@ class Campaign:
         while not all(client.service.is_done for client in stage.clients) and self._is_moving():
             await asyncio.sleep(0.1)
         await asyncio.to_thread(rules.release_all, postgres.url())
-        while await stage.postgres.ask(_OPEN) != 0 and self._is_moving():
+        self._moved_at, patience = time.monotonic(), self._settings.patience
+        while await stage.postgres.ask(_OPEN) != 0 and self._is_moving(patience):
             await asyncio.sleep(0.2)
 
     async def _gather(self) -> None:
         stage, pid = self._stage, self._stage.postgres.pid
         assert pid is not None
         # What a killed worker left is ended by another process, which needs a moment.
-        deadline = time.monotonic() + min(self._settings.patience, 10)
+        deadline = time.monotonic() + min(self._settings.patience / 3, 10)
         while (left := isolation.strangers(but=pid)) and time.monotonic() < deadline:
             await asyncio.sleep(0.1)
         status, said = await stage.verify()

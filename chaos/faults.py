@@ -98,24 +98,34 @@ class Fault:
         held.release()
 
     async def crash(self, how: str) -> None:
-        """Around a client's commit, where an answer that came too soon would show."""
-        postgres = self._stage.postgres
+        """Between a commit's answer and its client, where an answer that came too soon shows."""
+        postgres, client = self._stage.postgres, self._choose("client")
+        # They are looked for first, or the log would be written meanwhile.
+        pid, children = postgres.pid, postgres.children()
+        held = await self._catch(client, "after")
+        try:
+            if pid is None or postgres.pid != pid:
+                raise Missed
+            postgres.send(signal.SIGKILL if how == "all" else signal.SIGQUIT)
+            for child in children if how == "all" else ():
+                with suppress(psutil.Error):
+                    child.kill()
+            self._landed("postgres")
+        finally:
+            held.release()
+
+    async def kill_backend(self) -> None:
+        """PostgreSQL then ends all the others, and recovers."""
 
         def strike() -> None:
             try:
-                if not (backends := postgres.backends()):
-                    raise Missed
-                if how == "immediate":
-                    postgres.send(signal.SIGQUIT)
-                elif how == "backend":
-                    self._chance.choice(backends).kill()
-                else:
-                    postgres.kill_all()
-            except psutil.Error:
+                children = self._stage.postgres.children()
+                self._chance.choice([c for c in children if "127.0.0.1" in str(c.cmdline())]).kill()
+            except (psutil.Error, IndexError):
                 raise Missed from None
             self._landed("postgres")
 
-        await self._at_work(self._choose("client"), strike)
+        await self._at_work(self._choose("any"), strike)
 
     async def skew(self) -> None:
         """It stays so until the next time."""
@@ -151,7 +161,7 @@ KINDS: dict[str, tuple[int, Callable[[Fault], Awaitable[None]]]] = {
     "freeze-client": (5, partial(Fault.freeze, role="client")),
     "freeze-server": (2, partial(Fault.freeze, role="server")),
     "crash-immediate": (3, partial(Fault.crash, how="immediate")),
-    "crash-backend": (3, partial(Fault.crash, how="backend")),
+    "crash-backend": (3, Fault.kill_backend),
     "crash-all": (2, partial(Fault.crash, how="all")),
     "cut-before-commit": (14, partial(Fault.cut, moment="before")),
     "cut-after-commit": (18, partial(Fault.cut, moment="after")),

@@ -15,7 +15,7 @@ class Settings(NamedTuple):
     #: Only faults whose names begin with one of these; with none, all.
     only: tuple[str, ...]
     bugs: tuple[str, ...]
-    #: It gives up when no job has ended for this many seconds.
+    #: After the last fault, it gives up when no job has ended for this many seconds.
     patience: float
     #: For the evidence.
     directory: Path

@@ -21,6 +21,11 @@ def copy_log(ledger: Connection, directory: Path) -> None:
 
 
 def load(connection: Connection, directory: Path) -> None:
+    read(connection, directory)
+    arrange(connection)
+
+
+def read(connection: Connection, directory: Path) -> None:
     connection.execute(_TABLES)
     with (
         (directory / "log.tsv").open("rb") as file,
@@ -35,4 +40,7 @@ def load(connection: Connection, directory: Path) -> None:
                 # A writer that is killed can leave a record without its end.
                 if line.endswith(";" if name == "marks" else "};"):
                     copy.write_row((name, number, line[:-1]))
+
+
+def arrange(connection: Connection) -> None:
     connection.execute(Path(__file__).with_name("evidence.sql").read_bytes())

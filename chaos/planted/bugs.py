@@ -55,18 +55,14 @@ def _submit_the_first_few(submit_many: Any, self: Any, specs: Any, **options: An
     return submit_many(self, specs[:19], **options)
 
 
-def _wait_for_nothing(enter: Any, changes: Any, job: Any, spec: Any, *rest: Any) -> Any:
-    return enter(changes, job, replace(spec, after=()), *rest)
-
-
 def _ignore_walltime(watch: Any, self: Any, now: int) -> None:
     if not self.needs.walltime or (self.given and self.given[0].verdict):
         watch(self, now)
 
 
-def _store_a_wrong_row(send_changed: Any, database: Any, events: Any, jobs: Any) -> Any:
-    wrong = [replace(job, exit_code=9) if job.state == "succeeded" else job for job in jobs]
-    return send_changed(database, events, wrong)
+def _spoil_rows(end: Any, database: Any, worker: str) -> Any:
+    database.rows("UPDATE jobledger.jobs SET exit_code = 9 WHERE state = 'succeeded'")
+    return end(database, worker)
 
 
 def _skip_an_event(audit: Any, self: Any, **options: Any) -> Any:
@@ -98,14 +94,12 @@ BUGS = {
     "always-success": Bug("false-outcome", f"{_RUNNER}.command", "ending", _succeed_anyway),
     "double-call": Bug("unrecorded-run", f"{_RUNNER}.function", "Functions._call", _call_twice),
     "careless-retry": Bug("ran-twice", "jobledger.domain.job.retry", "retry_time", _retry_anyway),
-    "no-dependencies": Bug("early-start", "jobledger.engine.entry", "enter", _wait_for_nothing),
+    "no-dependencies": Bug("early-start", "jobledger.engine.entry", "others", lambda *_: []),
     "no-limits": Bug(
         "limit-passed", "jobledger.domain.matching.meters", "Meters.__init__", _ignore_limits
     ),
     "no-reaping": Bug("process-left", f"{_RUNNER}.children", "any_left", lambda real: False),
-    "wrong-row": Bug(
-        "verify-failed", "jobledger.projections.jobs", "send_changed", _store_a_wrong_row
-    ),
+    "wrong-row": Bug("verify-failed", "jobledger.store.leases", "end", _spoil_rows),
     "skipped-event": Bug(
         "broken-log", "jobledger.adapters.client.asking", "Asking.audit", _skip_an_event
     ),

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -48,17 +47,7 @@ class Postgres(Service):
             while not await self.ask("SELECT true"):
                 await asyncio.sleep(0.05)
 
-    def backends(self) -> list[psutil.Process]:
-        """Those that serve a client."""
-        found = []
-        for child in psutil.Process(self.pid).children() if self.pid else ():
-            with suppress(psutil.Error):
-                found += [child] * ("127.0.0.1" in " ".join(child.cmdline()))
-        return found
-
-    def kill_all(self) -> None:
-        children = psutil.Process(self.pid).children() if self.pid else []
-        self.send(signal.SIGKILL)
-        for child in children:
-            with suppress(psutil.Error):
-                child.kill()
+    def children(self) -> list[psutil.Process]:
+        with suppress(psutil.Error):
+            return psutil.Process(self.pid).children() if self.pid else []
+        return []

@@ -1,6 +1,7 @@
 """A client's process: `client.py DIRECTORY NAME SEED JOBS`. It goes on from where it was killed."""
 
 import sys
+import traceback
 from pathlib import Path
 
 from chaos.work import pace, scenarios
@@ -16,7 +17,11 @@ def main(directory: Path, name: str, seed: int, jobs: int) -> None:
     with Ledger.open() as ledger:
         sender = Sender(ledger, journal, name)
         while pace.may_go_past(directory, made / jobs) or number < len(scenarios.WEIGHTS):
-            made += scenarios.play(sender, name, seed, number)
+            try:
+                made += scenarios.play(sender, name, seed, number)
+            except Exception:
+                traceback.print_exc()  # The checker finds it.
+                made += 1
             number += 1
             journal.write(scenario=number, made=made)
 

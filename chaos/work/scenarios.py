@@ -109,7 +109,7 @@ class Scenario:
         ids = self._submit(_function(priority=2), _command(86400, priority=2), self._any())
         self._submit(self._any(), part="-meanwhile")
         self._sender.control("cancel", ids)
-        self._sender.control("cancel", ids[:1])
+        self._sender.control("cancel", ids[:2])
         self._sender.control("rerun", ids[2:])
         return len(ids) + 1
 
