@@ -98,6 +98,7 @@ OPERATIONS = {
     "vso": """
         audit count detail head limits newest page policy replay resolve sandboxes steps why
         workers imports.listing past.catch_up past.count past.newest past.page past.sites
+        past.allocations past.totals
         past.time_of past.usage past.what_if past.workers experiments.best experiments.curve
         experiments.get experiments.overview experiments.overviews
         experiments.trials feeds.drop_subscription feeds.lags feeds.reset_subscription feeds.save
