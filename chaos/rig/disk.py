@@ -24,7 +24,7 @@ class Disk:
         """
         found = os.statvfs(self.path)
         used = (found.f_blocks - found.f_bfree) * found.f_frsize
-        names = found.f_files - found.f_ffree + 64 if of_names_too else _NAMES
+        names = found.f_files - found.f_ffree + 256 if of_names_too else _NAMES
         self._mount("-o", f"remount,size={min(used + (48 << 20), self._size)},nr_inodes={names}")
         self._takes_names = of_names_too
         self.is_full = True
@@ -50,4 +50,5 @@ class Disk:
         subprocess.run(["umount", "--lazy", self.path], check=True)
 
     def _mount(self, *arguments: str) -> None:
-        subprocess.run(["mount", *arguments, self.path], check=True)
+        # Or it would repeat the mount's `uid=`, which means nothing in a user namespace.
+        subprocess.run(["mount", "--options-mode=ignore", *arguments, self.path], check=True)
