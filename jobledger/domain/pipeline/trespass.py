@@ -1,8 +1,10 @@
 """A step of a run that a submitter's token started keeps out of other owners' directories."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import unquote
 
 from msgspec import json
 
@@ -11,6 +13,9 @@ from jobledger.domain.job.work import Fence, Work
 from jobledger.domain.pipeline import requests, uris
 from jobledger.domain.pipeline.requests import UNKNOWN
 from jobledger.domain.site import homes
+
+#: SageMaker also takes an object's web address, with the bucket in its host or in its path.
+_WEB_ADDRESS = re.compile(r"(?is)https://(?:([^/]+)\.)?s3[.-][^/]*/(.*)")
 
 
 def check(work: Work, directory: str, is_on_sagemaker: bool) -> None:
@@ -46,7 +51,10 @@ def _places(work: Work) -> Iterator[tuple[str, bool]]:
 def _check_request(fence: Fence, work: Work) -> None:
     """SageMaker reads more of a request than we do, so every URI in it counts."""
     for text in _texts([json.decode(work.request), json.decode(work.model)]):
-        if text.startswith(uris.SCHEME):
+        if found := _WEB_ADDRESS.fullmatch(text):
+            names = filter(None, [found[1] and found[1].lower(), unquote(found[2])])
+            _check(fence, uris.SCHEME + "/".join(names), is_directory=True)
+        elif text.startswith(uris.SCHEME):
             _check(fence, text, is_directory=True)
         elif text.endswith("ManifestFile") and any(r.startswith(uris.SCHEME) for r in fence.roots):
             raise Forbidden(

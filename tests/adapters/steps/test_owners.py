@@ -56,9 +56,11 @@ def test_two_users_through_the_server(ledger, served, storage, workdir):
             anns.start(*arguments, maps=maps, **options)
     with pytest.raises(Forbidden, match="could hold other users' directories"):
         anns.start("Processing", processing(sink="s3://all/local"), maps=maps)
-    model = {"PrimaryContainer": {"Image": "i", "ModelDataUrl": f"s3://depot/base/{BOBS}/m.tgz"}}
-    with pytest.raises(Forbidden, match="is in bob's directory"):
-        Runs(ann, site="aws").start("Model", model)
+    web = "s3.us-east-1.amazonaws.com"
+    for bucket in ("s3://depot", f"https://depot.{web}", f"https://{web}/depot"):
+        model = {"PrimaryContainer": {"Image": "i", "ModelDataUrl": f"{bucket}/base/{BOBS}/m.tgz"}}
+        with pytest.raises(Forbidden, match="is in bob's directory"):
+            Runs(ann, site="aws").start("Model", model)
     with pytest.raises(Forbidden, match="ManifestFile could lead SageMaker"):
         Runs(ann, site="aws").start("Processing", processing(S3DataType="ManifestFile"))
     assert ledger.pipelines() == []
