@@ -84,13 +84,14 @@ class Backlog:
         return jobs.select(self._database, query, [*kinds, now])
 
     def count_before(self, bounds: queue.Bounds, most: int) -> int:
-        query = f"""SELECT count(*) FROM (
-                    SELECT FROM {self._queued} JOIN json_array_elements(%s::json) bound
-                    ON shape = (bound ->> 0)::bigint AND (at, number, element) <
-                       ((bound ->> 1)::bigint, (bound ->> 2)::bigint, (bound ->> 3)::integer)
+        # The planner cannot tell how many have moved, and would join each to every bound.
+        in_order = sorted((head.shape, *bound) for head, bound in bounds)
+        shapes, *places = map(timeline.constant, zip(*in_order, strict=True))
+        its = f"[width_bucket(shape, {shapes})]"
+        query = f"""SELECT count(*) FROM (SELECT FROM {self._queued} WHERE shape = {shapes}{its}
+                    AND (at, number, element) < ({", ".join(each + its for each in places)})
                     LIMIT {int(most)}) found"""
-        rows = jobs.encode([(head.shape, *bound) for head, bound in bounds])
-        moved = int(self._database.value(query, [rows.decode()]))
+        moved = int(self._database.value(query))
         return moved + queue.count_before(self._database, bounds, most - moved, self._is_still)
 
 

@@ -189,6 +189,11 @@ def moved_since(cut: Cut) -> str:
     return jobs_at(cut, f"{begun} AND NOT {is_settled(cut)}")
 
 
+def constant(numbers: Iterable[int]) -> str:
+    """An array, for `width_bucket` to search."""
+    return "('{{{}}}'::bigint[])".format(",".join(str(int(number)) for number in numbers))
+
+
 def _names(members: Iterable[str]) -> str:
     return "ARRAY[{}]".format(", ".join(f"'{member}'" for member in members))
 

@@ -104,12 +104,13 @@ def totals(
     merged into one, which several of the server's processes can do together."""
     runs, values = _runs(wanted, bounds, past)
     keys = "".join(f', "{column}"' for column in columns)
-    first = f"width_bucket(began_at, {_edges(bounds)})"
+    edges = timeline.constant(bounds)
+    first = f"width_bucket(began_at, {edges})"
     merged = f"""(
         SELECT result {keys}, count(*) AS n, min(began_at) AS began_at, max(until) AS until,
                sum(cpus * (until - began_at)) / nullif(max(until) - min(began_at), 0) AS cpus
         FROM {runs} GROUP BY result {keys}, {first},
-             CASE WHEN until > {_edges(bounds)}[{first} + 1] THEN ARRAY[began_at, until] END) run"""
+             CASE WHEN until > {edges}[{first} + 1] THEN ARRAY[began_at, until] END) run"""
     # The planner expects as many groups as there are starts, and so nothing to gain from that.
     database.rows("SELECT set_config('parallel_tuple_cost', '0', true)")
     ends = ", ".join(
@@ -124,10 +125,6 @@ def totals(
 
 def _groups(rows: list[Any]) -> Groups:
     return [(place - 1, group, json.decode(figures)) for place, *group, figures in rows]
-
-
-def _edges(bounds: Sequence[int]) -> str:
-    return "('{{{}}}'::bigint[])".format(",".join(str(int(bound)) for bound in bounds))
 
 
 def _runs(wanted: JobFilter, bounds: Sequence[int], past: Past) -> tuple[str, list[Any]]:
@@ -152,7 +149,7 @@ def _pieces(runs: str, bounds: Sequence[int]) -> str:
     """A row for each run in each period that it touches."""
     period, low, high = "1", f"({int(bounds[0])})::bigint", f"({int(bounds[-1])})::bigint"
     if len(bounds) > 2:
-        edges = _edges(bounds)
+        edges = timeline.constant(bounds)
         period = f"""generate_series(width_bucket(greatest(began_at, {low}), {edges}),
                      width_bucket(least(greatest(until - 1, began_at), {high} - 1), {edges}))"""
         low, high = f"{edges}[period]", f"{edges}[period + 1]"
