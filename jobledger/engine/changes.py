@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable
+from functools import reduce
 from typing import Any, TypeVar
 
 from jobledger.domain.event import Fact
@@ -10,7 +11,7 @@ from jobledger.domain.job.ids import STREAM_PREFIX, WHOLE
 from jobledger.domain.job.state import ACTIVE, WAITING, Job, evolve
 from jobledger.domain.matching.shares import Consumption
 from jobledger.projections import consumption, dependencies, dispatches, jobs
-from jobledger.projections.documents import Table
+from jobledger.projections.documents import S, Table
 from jobledger.store import environments, leases, locks, log
 from jobledger.store.database import Database
 
@@ -147,19 +148,40 @@ class Changes:
             case events.Dispatched():
                 self._dispatches.append(dispatches.of(id, fact))
 
-    def documents(self, table: Table[T], ids: Collection[str]) -> list[T]:
+    def documents(self, table: Table[S], ids: Collection[str]) -> list[S]:
         """Those of the table's states that exist, as they stand in this transaction."""
         known = self._documents.setdefault(table, {})
         unknown = [id for id in ids if table.prefix + id not in known]
-        known |= {state.stream: state for state in table.load(self.database, unknown)}  # type: ignore[attr-defined]
+        known |= {state.stream: state for state in table.load(self.database, unknown)}
         return [known[name] for id in ids if (name := table.prefix + id) in known]
 
-    def remember(self, table: Table[T], stream: str, state: T) -> None:
+    def remember(self, table: Table[S], stream: str, state: S) -> None:
         """Take in a state that a query gave, unless it has changed in this transaction."""
         self._documents.setdefault(table, {}).setdefault(stream, state)
 
-    def keep(self, table: Table[T], stream: str, state: T) -> None:
-        """Save the state that a stream's events in this transaction lead to."""
+    def begin_document(
+        self, table: Table[S], state: S, fact: Fact, caused_by: str | None = None, *, wake: bool
+    ) -> None:
+        """Record the first event of a stream, which leads to `state`."""
+        self.record_other(stream := state.stream, 0, [fact], caused_by, wake)
+        self._keep(table, stream, state)
+
+    def record_document(
+        self,
+        table: Table[S],
+        state: S,
+        facts: list[Fact],
+        caused_by: str | None = None,
+        *,
+        wake: bool,
+    ) -> S:
+        """Record more events of a stream, and give the state that they lead to."""
+        if facts:
+            self.record_other(stream := state.stream, state.version, facts, caused_by, wake)
+            self._keep(table, stream, state := reduce(table.evolve, facts, state))
+        return state
+
+    def _keep(self, table: Table[S], stream: str, state: S) -> None:
         self._documents.setdefault(table, {})[stream] = state
         self._unsaved_documents.setdefault(table, {})[stream] = state
 

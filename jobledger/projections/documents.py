@@ -2,15 +2,24 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from msgspec import json
 
-from jobledger.domain.event import Recorded
+from jobledger.domain.event import Fact, Recorded
 from jobledger.store import log
 from jobledger.store.database import Database, Parameters
 
-S = TypeVar("S")
+
+class Document(Protocol):
+    @property
+    def stream(self) -> str: ...
+
+    @property
+    def version(self) -> int: ...
+
+
+S = TypeVar("S", bound=Document)
 _CHUNK = 2000
 
 
@@ -23,10 +32,12 @@ class Table(Generic[S]):
         prefix: str,
         kind: type[S],
         fold: Callable[[Sequence[Recorded]], S],
+        evolve: Callable[[S, Fact], S],
         key: Sequence[str],
         copied: Sequence[str],
     ) -> None:
-        self.name, self.prefix, self.fold, self._key = name, prefix, fold, key
+        self.name, self.prefix, self._key = name, prefix, key
+        self.fold, self.evolve = fold, evolve
         self.decode = json.Decoder(kind).decode
         self._fields = (*key, *copied)
         self._rows = f"json_populate_recordset(NULL::jobledger.{name}, {{}}::json)"

@@ -14,10 +14,11 @@ from jobledger.projections.documents import Table
 from jobledger.store.database import Database
 
 EXPERIMENTS = Table(
-    "experiments", EXPERIMENT_PREFIX, Experiment, experiment_state.fold, ["number"], ["state"]
-)
+    "experiments", EXPERIMENT_PREFIX, Experiment, experiment_state.fold, experiment_state.evolve,
+    ["number"], ["state"],
+)  # fmt: skip
 TRIALS = Table(
-    "trials", TRIAL_PREFIX, Trial, trial_state.fold, ["experiment", "number"],
+    "trials", TRIAL_PREFIX, Trial, trial_state.fold, trial_state.evolve, ["experiment", "number"],
     ["changed_at", "score", "state", "checkpoints"],
 )  # fmt: skip
 

@@ -12,12 +12,22 @@ from jobledger.projections.documents import Table
 from jobledger.store import log
 from jobledger.store.database import Database
 
-RUNS = Table("pipelines", PIPELINE_PREFIX, Run, state.fold_run, ["number"], ["state"])
+RUNS = Table(
+    "pipelines", PIPELINE_PREFIX, Run, state.fold_run, state.evolve_run, ["number"], ["state"]
+)
 STEPS = Table(
-    "steps", STEP_PREFIX, Stage, state.fold_stage, ["pipeline", "number"],
+    "steps", STEP_PREFIX, Stage, state.fold_stage, state.evolve_stage, ["pipeline", "number"],
     ["ended_at", "state", "turn", "cache_key"],
 )  # fmt: skip
-MODELS = Table("models", MODEL_PREFIX, Model, state.fold_model, ["number"], ["edition", "family"])
+MODELS = Table(
+    "models",
+    MODEL_PREFIX,
+    Model,
+    state.fold_model,
+    state.evolve_model,
+    ["number"],
+    ["edition", "family"],
+)
 
 _MOST_CANDIDATES = 5
 _IN_TURN = b"""

@@ -189,8 +189,7 @@ class Driver:
         for each, job in zip(of, ids, strict=False):
             fact = Fact(changes.now, TrialProposed(each.parameters, job))
             begun.append(trial := begin(experiment.number, each.number, fact))
-            changes.record_other(trial.stream, 0, [fact], wake=False)
-            changes.keep(TRIALS, trial.stream, trial)
+            changes.begin_document(TRIALS, trial, fact, wake=False)
         consequences.settle(changes)
         return begun
 

@@ -64,8 +64,7 @@ def start(database: Database, submitter: Submitter, launch: Launch) -> Experimen
 def begin_in(changes: Changes, event: ExperimentStarted, environment: dict[str, str]) -> Experiment:
     database, fact = changes.database, Fact(changes.now, event)
     experiment = begin(experiments.last_number(database) + 1, fact)
-    changes.record_other(experiment.stream, 0, [fact])
-    changes.keep(EXPERIMENTS, experiment.stream, experiment)
+    changes.begin_document(EXPERIMENTS, experiment, fact, wake=True)
     names = event.sandbox, *naming.stored_sandboxes(event.plan.trial)
     sandboxes.mark_assigned(database, {(event.owner, name) for name in names if name})
     _keep_environment(database, experiment, environment)

@@ -7,7 +7,6 @@ from jobledger.domain import retention
 from jobledger.domain.errors import NotFound
 from jobledger.domain.event import Fact
 from jobledger.domain.experiment import decisions as experiment_decisions
-from jobledger.domain.experiment import state as experiment_state
 from jobledger.domain.experiment.events import EXPERIMENT_PREFIX, ExperimentSandboxesRemoved
 from jobledger.domain.experiment.state import Experiment
 from jobledger.domain.job import decisions as job_decisions
@@ -15,7 +14,6 @@ from jobledger.domain.job.ids import STREAM_PREFIX
 from jobledger.domain.job.reports import End
 from jobledger.domain.job.state import FINAL, Job
 from jobledger.domain.trial import decisions
-from jobledger.domain.trial import state as trial_state
 from jobledger.domain.trial.events import Metrics
 from jobledger.domain.trial.state import Trial
 from jobledger.engine.changes import Changes
@@ -45,19 +43,11 @@ def require_sandboxes(changes: Changes, number: int) -> None:
 
 
 def record_experiment(changes: Changes, it: Experiment, facts: list[Fact]) -> Experiment:
-    changes.record_other(it.stream, it.version, facts)
-    for fact in facts:
-        it = experiment_state.evolve(it, fact)
-        changes.keep(EXPERIMENTS, it.stream, it)
-    return it
+    return changes.record_document(EXPERIMENTS, it, facts, wake=True)
 
 
 def record(changes: Changes, it: Trial, facts: list[Fact], caused_by: str | None = None) -> Trial:
-    changes.record_other(it.stream, it.version, facts, caused_by, wake=False)
-    for fact in facts:
-        it = trial_state.evolve(it, fact)
-        changes.keep(TRIALS, it.stream, it)
-    return it
+    return changes.record_document(TRIALS, it, facts, caused_by, wake=False)
 
 
 def report(

@@ -75,15 +75,13 @@ def start(database: Database, submitter: Submitter, kickoff: Kickoff) -> int:
         else:
             fact = Fact(changes.now, created)
             run = begin_run(pipelines.last_number(database, RUNS.name) + 1, fact)
-            changes.record_other(run.stream, 0, [fact])
-            changes.keep(RUNS, run.stream, run)
+            changes.begin_document(RUNS, run, fact, wake=True)
         if run.state != "starting":
             raise Refused(f"pipeline {run.number} was stopped while it started")
         chunk = plans[first : first + CHUNK]
         for place, plan in enumerate(chunk, first):
             stage = begin_stage(run.number, place, fact := Fact(changes.now, plan))
-            changes.record_other(stage.stream, 0, [fact], wake=False)
-            changes.keep(STEPS, stage.stream, stage)
+            changes.begin_document(STEPS, stage, fact, wake=False)
         names = {plan.sandbox for plan in chunk}.union(
             *(naming.stored_sandboxes(_spec_of(plan.step)) for plan in chunk)
         )

@@ -1,7 +1,6 @@
 """Registering models, and approving them."""
 
 import re
-from functools import reduce
 from typing import Any, get_args
 
 from msgspec import Raw, json
@@ -9,7 +8,7 @@ from msgspec import Raw, json
 from jobledger.domain.errors import BadInput, NotFound
 from jobledger.domain.event import Fact
 from jobledger.domain.pipeline.events import Approval, ModelRegistered, ModelReviewed
-from jobledger.domain.pipeline.state import Model, Run, Stage, begin_model, evolve_model
+from jobledger.domain.pipeline.state import Model, Run, Stage, begin_model
 from jobledger.engine.changes import Changes, command_id, decide
 from jobledger.engine.pipelines.messages import Review
 from jobledger.projections import pipelines
@@ -59,11 +58,9 @@ def register(
     said = Raw(json.encode(request))
     fact = Fact(changes.now, ModelRegistered(group, version, stage.id, owner, approval, said))
     model = begin_model(pipelines.last_number(database, MODELS.name) + 1, fact)
-    model = reduce(evolve_model, notes, model)
     cause = f"{stage.stream}@{stage.version}"
-    changes.record_other(model.stream, 0, [fact, *notes], cause, wake=False)
-    changes.keep(MODELS, model.stream, model)
-    return model
+    changes.begin_document(MODELS, model, fact, cause, wake=False)
+    return changes.record_document(MODELS, model, notes, cause, wake=False)
 
 
 def find(database: Database, group: str, version: int) -> Model:
@@ -80,9 +77,7 @@ def review(database: Database, asked: Review) -> Model:
         if standing == (asked.approval, asked.user, asked.reason):
             return model
         fact = Fact(changes.now, ModelReviewed(asked.approval, asked.user, asked.reason))
-        changes.record_other(model.stream, model.version, [fact], wake=False)
-        changes.keep(MODELS, model.stream, model := evolve_model(model, fact))
-        return model
+        return changes.record_document(MODELS, model, [fact], wake=False)
 
     if asked.approval not in get_args(Approval):
         raise BadInput(f"{asked.approval!r} is no approval: use {', '.join(get_args(Approval))}")

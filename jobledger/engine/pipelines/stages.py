@@ -11,7 +11,7 @@ from jobledger.domain.event import Fact
 from jobledger.domain.job.events import Outcome
 from jobledger.domain.job.state import SUCCEEDED, Job
 from jobledger.domain.job.work import Done
-from jobledger.domain.pipeline import decisions, events, state
+from jobledger.domain.pipeline import decisions, events
 from jobledger.domain.pipeline.definition import Step
 from jobledger.domain.pipeline.state import Run, Stage
 from jobledger.engine import entry
@@ -40,18 +40,11 @@ def record_run(
     | events.PipelineSandboxesRemoved
     | events.PipelineStarted,
 ) -> Run:
-    fact = Fact(changes.now, event)
-    changes.record_other(it.stream, it.version, [fact])
-    changes.keep(RUNS, it.stream, it := state.evolve_run(it, fact))
-    return it
+    return changes.record_document(RUNS, it, [Fact(changes.now, event)], wake=True)
 
 
 def record(changes: Changes, it: Stage, facts: list[Fact], caused_by: str | None = None) -> Stage:
-    changes.record_other(it.stream, it.version, facts, caused_by, wake=False)
-    for fact in facts:
-        it = state.evolve_stage(it, fact)
-        changes.keep(STEPS, it.stream, it)
-    return it
+    return changes.record_document(STEPS, it, facts, caused_by, wake=False)
 
 
 def read(database: Database, digest: str) -> bytes:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from typing import TypeVar, get_args
+from typing import get_args
 
 from msgspec.structs import replace
 
@@ -19,12 +19,10 @@ from jobledger.engine.past import cuts
 from jobledger.engine.pipelines import registry
 from jobledger.engine.pipelines.messages import Lineage, Node, Source, Status
 from jobledger.projections import listing, pipelines
-from jobledger.projections.documents import Table
+from jobledger.projections.documents import S, Table
 from jobledger.projections.pipelines import MODELS, RUNS, STEPS
 from jobledger.store import log
 from jobledger.store.database import Database
-
-S = TypeVar("S")
 
 
 def _folded(table: Table[S], streams: Iterable[list[Recorded]], cut: Cut) -> Iterator[S]:
