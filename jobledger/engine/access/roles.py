@@ -1,4 +1,4 @@
-"""Which roles may call each operation. `guard.py` narrows some further, to what is their own."""
+"""Which roles may call each operation. `rules/` narrows some further, to what is their own."""
 
 from jobledger.domain.token import Role
 

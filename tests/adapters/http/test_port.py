@@ -34,7 +34,7 @@ def holder(ledger, served):
 
 def test_every_operation_has_its_roles_and_every_rule_its_operation():
     assert sorted(ROLES) == sorted(operations.names())
-    rules = {name for name in vars(Guard) if name[0] != "_"} - {"call", "is_mine"}
+    rules = {name for name in dir(Guard) if name[0] != "_"} - {"call", "is_mine"}
     assert rules <= {name.replace(".", "_") for name in ROLES}
 
 

@@ -1,0 +1,1 @@
+"""What each feature's operations are narrowed to. `guard.py` puts them together."""
