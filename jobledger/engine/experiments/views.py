@@ -108,7 +108,10 @@ def _reasons(
 
     for each in shown:
         if each.state == "waiting" and each.trial.state == "active" and each.trial.job:
-            reasons = why(database, each.trial.job, cut).reasons
+            try:
+                reasons = why(database, each.trial.job, cut).reasons
+            except NotYet:
+                continue  # A job is dated a moment after the proposal of its trial.
             return [Reason(r.code, f"trial {each.trial.number}: {r.message}") for r in reasons]
     if experiment.state != "running" or not experiment.plan.trial:
         return []

@@ -13,7 +13,6 @@ from jobledger.domain.job.spec import NO_KWARGS
 from jobledger.domain.job.state import HELD
 from jobledger.domain.pipeline.events import STEP_PREFIX, StepPlanned, StepReset, StepResolved
 from jobledger.domain.pipeline.state import Model, Run, Stage, StepState
-from jobledger.engine import stories
 from jobledger.engine.messages import CHUNK, Reason
 from jobledger.engine.past import cuts
 from jobledger.engine.pipelines import registry
@@ -58,7 +57,10 @@ def status(database: Database, it: Run, cut: Cut, with_reasons: bool) -> Status:
 def _reasons(database: Database, stage: Stage, cut: Cut) -> list[Reason]:
     from jobledger.engine.why.story import why
 
-    said = why(database, str(stage.job), cut)
+    try:
+        said = why(database, str(stage.job), cut)
+    except NotYet:
+        return []  # A job is dated a moment after the start of its step.
     reasons = [] if said.state == "running" else said.reasons
     return [Reason(each.code, f"step {stage.name}: {each.message}") for each in reasons]
 
@@ -96,7 +98,7 @@ def _with_holds(database: Database, nodes: list[Node], cut: Cut) -> list[Node]:
         wanted = JobFilter(state=(HELD,), numbers=tuple(map(int, ids)))
         jobs = listing.page(database, wanted, None, len(ids))
     else:
-        jobs = [stories.steps(database, id, cut)[-1].job for id in ids]
+        jobs = [job for job, _ in cuts.fold(database, ids, cut)]
     held = {
         job.id: f"its job is held: `jobledger release {job.id}` lets it go"
         for job in jobs
