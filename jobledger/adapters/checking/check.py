@@ -4,25 +4,22 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import TYPE_CHECKING
 
 from jobledger.adapters.checking import standing, storage, tiny_job
 from jobledger.adapters.checking.cluster import Cluster
 from jobledger.adapters.checking.finding import Fault, Finding
+from jobledger.adapters.client.running import Running
 from jobledger.adapters.worker.access import Access
 from jobledger.domain.errors import BadInput
 from jobledger.domain.site import pilots
 from jobledger.domain.site.state import Site
-
-if TYPE_CHECKING:
-    from jobledger.adapters.client.client import Client
 
 #: What it does, and the steps that it cannot be tried without. It gives its words if all is well.
 Step = tuple[Callable[[], str | Finding], tuple[str, ...]]
 
 
 def check(
-    ledger: "Client", site: Site, access: Callable[[], Access], timeout: float
+    ledger: Running, site: Site, access: Callable[[], Access], timeout: float
 ) -> Iterator[Finding]:
     if not timeout > 0:
         raise BadInput("the time-out must be above 0")

@@ -3,24 +3,21 @@
 import os
 import threading
 import time
-from typing import TYPE_CHECKING
 
 from jobledger.adapters.checking.finding import Fault
+from jobledger.adapters.client.running import Running
 from jobledger.domain.errors import JobledgerError
 from jobledger.domain.event import PRESENT
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.state import FINAL, SUCCEEDED
 from jobledger.domain.site.state import Site
 
-if TYPE_CHECKING:
-    from jobledger.adapters.client.client import Client
-
 _FILE = "check.txt"
 #: How long a stopping worker is given to take the job back from the site.
 _LAST_WORDS = 30
 
 
-def run(ledger: "Client", site: Site, deadline: float) -> str:
+def run(ledger: Running, site: Site, deadline: float) -> str:
     began, word = time.monotonic(), os.urandom(8).hex()
     spec = Spec(
         command=("sh", "-c", f"echo {word} | tee {_FILE}"), name="site-check", sites=(site.name,),
@@ -44,7 +41,7 @@ def run(ledger: "Client", site: Site, deadline: float) -> str:
     return f"job {id} ran, and its output came back in {time.monotonic() - began:.1f} s"
 
 
-def _work(ledger: "Client", site: Site, id: str, deadline: float) -> None:
+def _work(ledger: Running, site: Site, id: str, deadline: float) -> None:
     """With a worker of its own, so that the check needs none to be running."""
     worker, errors = ledger.worker(site=site.name, only=[id], grace=0), []
 

@@ -25,6 +25,12 @@ def experiment_number(id: Id) -> int:
     return int(id)
 
 
+def pipeline_number(id: Id) -> int:
+    if not re.fullmatch(_NUMBER, str(id).strip()):
+        raise BadInput(f"{id!r} is not a pipeline's id: see `jobledger pipeline list`")
+    return int(id)
+
+
 def trial_numbers(id: Id) -> tuple[int, int] | None:
     """The experiment and the number in a trial's id, `3.17`. None for anything else."""
     # As a float, 3.10 would be trial 1.

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, SupportsFloat, TypedDict, Unpack, overload
+from typing import Any, SupportsFloat, TypedDict, Unpack, overload
 
 from jobledger.adapters.client import context, supervising
 from jobledger.adapters.client.asked_trial import AskedTrial, Metric
 from jobledger.adapters.client.experiment_views import STATES, CurveInfo, ExperimentInfo, TrialInfo
+from jobledger.adapters.client.running import Running
 from jobledger.adapters.client.times import Past
 from jobledger.domain.errors import BadInput, JobledgerError, Refused
 from jobledger.domain.event import PRESENT
@@ -16,9 +17,6 @@ from jobledger.domain.experiment.state import Experiment as Stored
 from jobledger.domain.trial.state import Trial
 from jobledger.engine.experiments.messages import Steering
 from jobledger.engine.messages import CHUNK
-
-if TYPE_CHECKING:
-    from jobledger.adapters.client.client import Client
 
 OnProgress = Callable[[ExperimentInfo], None]
 
@@ -37,7 +35,7 @@ class Limits(TypedDict, total=False):
 class Experiment:
     """Made by `Ledger.start_experiment` and `Ledger.experiment`, and uses that connection."""
 
-    def __init__(self, ledger: "Client", stored: Stored) -> None:
+    def __init__(self, ledger: Running, stored: Stored) -> None:
         self._ledger, self._port = ledger, ledger.port.experiments
         self._number, self._trial = stored.number, stored.plan.trial
         self._has_rule = stored.plan.early_stop is not None

@@ -4,13 +4,13 @@ import os
 import warnings
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TypedDict, Unpack, cast
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from jobledger.adapters.client.connection import Connection, Id, experiment_number
+from jobledger.adapters.client.connection import Id, experiment_number
+from jobledger.adapters.client.running import Running
 from jobledger.adapters.client.times import Past
 
 if TYPE_CHECKING:
-    from jobledger.adapters.client.client import Client
     from jobledger.adapters.client.experiment import Experiment
     from jobledger.adapters.client.experiment_views import ExperimentInfo
     from jobledger.adapters.client.jobspec import JobSpec
@@ -34,7 +34,7 @@ class Fields(TypedDict, total=False):
     early_stop: str | Mapping[str, Any] | None
 
 
-class Experimenting(Connection):
+class Experimenting(Running):
     def start_experiment(
         self,
         file: str | os.PathLike[str] | None = None,
@@ -72,7 +72,7 @@ class Experimenting(Connection):
     def _handle(self, stored: "state.Experiment") -> "Experiment":
         from jobledger.adapters.client.experiment import Experiment
 
-        return Experiment(cast("Client", self), stored)
+        return Experiment(self, stored)
 
 
 _NAMES = ", ".join(Fields.__annotations__)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 from jobledger.adapters.client import context, supervising
 from jobledger.adapters.client.pipeline_views import PipelineInfo, StepInfo
+from jobledger.adapters.client.running import Running
 from jobledger.adapters.client.times import Past
 from jobledger.domain.errors import JobledgerError, Refused
 from jobledger.domain.pipeline.state import Run
@@ -13,16 +14,13 @@ from jobledger.domain.site.state import LOCAL
 from jobledger.engine.messages import CHUNK
 from jobledger.engine.pipelines.messages import Node, Redo
 
-if TYPE_CHECKING:
-    from jobledger.adapters.client.client import Client
-
 OnProgress = Callable[[PipelineInfo], None]
 
 
 class PipelineRun:
     """Made by `Ledger.start_pipeline` and `Ledger.pipeline`."""
 
-    def __init__(self, ledger: "Client", run: Run) -> None:
+    def __init__(self, ledger: Running, run: Run) -> None:
         self._ledger, self._port, self._number = ledger, ledger.port.pipelines, run.number
         self._site = run.created.placement.site
         self.id = str(run.number)

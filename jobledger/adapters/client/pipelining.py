@@ -1,20 +1,18 @@
 """The part of the Python API that starts pipelines, and keeps the models that they register."""
 
 import os
-import re
 import warnings
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Protocol, TypedDict, Unpack, cast
 
 from jobledger.adapters.client import context, submitting
-from jobledger.adapters.client.connection import Connection, Id
+from jobledger.adapters.client.connection import Id, pipeline_number
+from jobledger.adapters.client.running import Running
 from jobledger.adapters.client.times import Past
-from jobledger.domain.errors import BadInput
 from jobledger.domain.job.work import Placement, Size
 from jobledger.domain.quantities import parse_duration, parse_size
 
 if TYPE_CHECKING:
-    from jobledger.adapters.client.client import Client
     from jobledger.adapters.client.pipeline_run import PipelineRun
     from jobledger.adapters.client.pipeline_views import LineageInfo, ModelInfo, PipelineInfo
     from jobledger.domain.pipeline.definition import Definition, Value
@@ -61,7 +59,7 @@ def placement_of(given: Redirection) -> Placement:
     )
 
 
-class Pipelining(Connection):
+class Pipelining(Running):
     def start_pipeline(
         self,
         pipeline: "str | os.PathLike[str] | Built | Definition",
@@ -102,9 +100,7 @@ class Pipelining(Connection):
     def pipeline(self, id: Id) -> "PipelineRun":
         from jobledger.adapters.client.pipeline_run import PipelineRun
 
-        if not re.fullmatch("[0-9]{1,18}", str(id).strip()):
-            raise BadInput(f"{id!r} is not a pipeline's id: see `jobledger pipeline list`")
-        return PipelineRun(cast("Client", self), self.port.pipelines.get(int(id)))
+        return PipelineRun(self, self.port.pipelines.get(pipeline_number(id)))
 
     def pipelines(self, **past: Unpack[Past]) -> list["PipelineInfo"]:
         """Every run, oldest first."""
