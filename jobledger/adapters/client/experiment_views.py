@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Self
 
-from msgspec import Struct, json
+from msgspec import Struct, json, structs
 
 from jobledger.adapters.client.times import to_datetime
 from jobledger.domain.experiment.plan import Stopping
@@ -55,6 +55,19 @@ class CurveInfo(Struct, frozen=True):
     @classmethod
     def of(cls, curve: Curve) -> Self:
         return cls(TrialInfo.of(curve.shown.trial, curve.shown.state), curve.values, curve.others)
+
+
+class Steps(Struct):
+    values: list[float | None]
+    metrics: dict[str, list[float | None]]
+
+
+class TrialDetail(TrialInfo, frozen=True):
+    curve: Steps
+
+    @classmethod
+    def whole(cls, curve: CurveInfo) -> Self:
+        return cls(**structs.asdict(curve.trial), curve=Steps(curve.values, curve.metrics))
 
 
 class Improvement(Struct, frozen=True):

@@ -3,14 +3,16 @@
 from datetime import datetime
 from typing import Any, Self
 
-from msgspec import Struct, json, structs
+from msgspec import Raw, Struct, json, structs
 
 from jobledger.adapters.client.times import to_datetime
 from jobledger.domain.event import Recorded
 from jobledger.domain.job.attempts import Attempt
-from jobledger.domain.job.events import Cause, File
+from jobledger.domain.job.events import NO_RESULT, Cause, File
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.state import FINAL, Job, State
+from jobledger.domain.ledger import Context
+from jobledger.engine.messages import Detail, Sandbox
 
 _TIMES = ("retry_at", "last_heard_at", "start_after", "ready_at", "submitted_at")
 
@@ -121,6 +123,37 @@ class AttemptInfo(Struct, frozen=True):
         )  # fmt: skip
 
 
+class JobDetail(JobInfo, frozen=True):
+    spec: dict[str, Any] | None
+    context: Context | None
+    attempts: list[AttemptInfo]
+    result: Raw
+    elements: dict[State, int] | None
+
+    @classmethod
+    def whole(cls, detail: Detail) -> Self:
+        return cls(
+            **structs.asdict(JobInfo.of(detail.job)),
+            spec=plain(detail.spec) if detail.spec else None,
+            context=detail.context,
+            attempts=list(map(AttemptInfo.of, detail.attempts)),
+            result=detail.attempts[-1].outcome.result if detail.attempts else NO_RESULT,
+            elements=detail.counts,
+        )
+
+
+class SandboxInfo(Struct, frozen=True):
+    name: str
+    owner: str
+    size: int
+    stored_at: datetime
+    assigned: bool
+
+    @classmethod
+    def of(cls, it: Sandbox) -> Self:
+        return cls(it.name, it.owner, it.size, to_datetime(it.stored_at), it.assigned)
+
+
 def plain(value: object) -> dict[str, Any]:
     """A stored structure as plain data, with its times readable."""
     data: dict[str, Any] = json.decode(json.encode(value))
@@ -146,10 +179,6 @@ def spec_summary(spec: Spec) -> dict[str, Any]:
         "roles": {role.name: role.replicas for role in spec.roles},
         "spec": plain(spec),
     }
-
-
-def fields(view: Struct) -> dict[str, Any]:
-    return structs.asdict(view)
 
 
 def _show_times(data: dict[str, Any]) -> None:

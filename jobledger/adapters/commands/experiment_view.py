@@ -7,10 +7,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
-from msgspec import json
+from msgspec import json, structs
 
-from jobledger.adapters.client import views
-from jobledger.adapters.client.experiment_views import CurveInfo, ExperimentInfo, TrialInfo
+from jobledger.adapters.client.experiment_views import (
+    CurveInfo,
+    ExperimentInfo,
+    TrialDetail,
+    TrialInfo,
+)
 from jobledger.adapters.commands import data, plan_wording, plots, terminal, wording
 from jobledger.adapters.commands.experiment_wording import assignments, figure, flat
 from jobledger.domain.quantities import format_duration
@@ -105,7 +109,7 @@ def print_trials(trials: Sequence[TrialInfo], as_json: bool, as_csv: bool) -> bo
     metrics = [_prefixed("metric", trial.metrics) for trial in trials]
     blank = dict.fromkeys(name for each in (*parameters, *metrics) for name in each)
     rows = (
-        views.fields(trial) | blank | own | measured
+        structs.asdict(trial) | blank | own | measured
         for trial, own, measured in zip(trials, parameters, metrics, strict=True)
     )
     return data.print_rows(rows, [*_TRIAL_COLUMNS, *blank], as_json, as_csv)
@@ -171,8 +175,7 @@ def print_curve(curve: CurveInfo, as_json: bool, as_csv: bool) -> None:
         )
         data.print_rows(rows, ["step", *columns], as_json, as_csv)
     elif as_json:
-        steps = {"values": curve.values, "metrics": curve.metrics}
-        data.print_json(views.fields(curve.trial) | {"curve": steps})
+        data.print_json(TrialDetail.whole(curve))
     else:
         show_trial(curve.trial)
         width = min(_width(), _PLOT_WIDTH)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import click
+from msgspec import structs
 
 from jobledger.adapters.client import views
 from jobledger.adapters.client.asking import PROJECTIONS
@@ -87,10 +88,10 @@ def _step_through(ledger: Client, id: str, cut: Cut, as_json: bool) -> None:
     before: dict[str, Any] = {}
     rows = []
     for step in ledger.port.steps(id, cut):
-        event, job = views.EventInfo.of(step.event), views.fields(views.JobInfo.of(step.job))
+        event, job = views.EventInfo.of(step.event), structs.asdict(views.JobInfo.of(step.job))
         changes = {name: value for name, value in job.items() if value != before.get(name)}
         if as_json:
-            data.print_json(views.fields(event) | {"state": job["state"], "changes": changes})
+            data.print_json(structs.asdict(event) | {"state": job["state"], "changes": changes})
         shown = [
             f"{name} {terminal.cell(before[name])} → {terminal.cell(changes[name])}"
             for name in _SHOWN

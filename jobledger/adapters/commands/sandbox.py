@@ -1,22 +1,11 @@
 """`sandbox`."""
 
-from datetime import datetime
-
 import click
-from msgspec import Struct
 
-from jobledger.adapters.client.times import to_datetime
+from jobledger.adapters.client.views import SandboxInfo
 from jobledger.adapters.commands import data, terminal
 from jobledger.adapters.commands.command import Group, open_ledger
 from jobledger.domain.quantities import format_size
-
-
-class _SandboxInfo(Struct):
-    name: str
-    owner: str
-    size: int
-    stored_at: datetime
-    assigned: bool
 
 
 @click.group(cls=Group)
@@ -43,11 +32,8 @@ def put(paths: tuple[str, ...], owner: str | None, as_json: bool) -> None:
 @data.csv_option
 def list_sandboxes(as_json: bool, as_csv: bool) -> None:
     """List the stored sandboxes."""
-    rows = [
-        _SandboxInfo(each.name, each.owner, each.size, to_datetime(each.stored_at), each.assigned)
-        for each in open_ledger().port.sandboxes()
-    ]
-    if not data.print_rows(rows, _SandboxInfo.__struct_fields__, as_json, as_csv):
+    rows = list(map(SandboxInfo.of, open_ledger().port.sandboxes()))
+    if not data.print_rows(rows, SandboxInfo.__struct_fields__, as_json, as_csv):
         terminal.table(
             ("name", "owner", "size", "stored", "assigned"),
             [

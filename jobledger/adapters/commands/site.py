@@ -5,8 +5,8 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 import click
+from msgspec import structs
 
-from jobledger.adapters.client import views
 from jobledger.adapters.client.client import Client
 from jobledger.adapters.client.siting import Added
 from jobledger.adapters.commands import data, selection, site_view, site_wording, terminal
@@ -99,7 +99,7 @@ def _report(added: Added, info: site_view.SiteInfo, as_json: bool) -> None:
     changes = [] if before is None else site_wording.differences(before, after)
     result = "added" if before is None else "updated" if changes else "unchanged"
     if as_json:
-        return data.print_json(views.fields(info) | {"result": result, "changes": changes})
+        return data.print_json(structs.asdict(info) | {"result": result, "changes": changes})
     executor = f", with executor {site_view.executor(info)}" * (before is None)
     for line in (f"site {info.name}: {result}{executor}", *(f"  {it}" for it in changes)):
         print(terminal.printable(line))

@@ -4,8 +4,7 @@ from typing import Any
 
 import click
 
-from jobledger.adapters.client import views
-from jobledger.adapters.client.views import AttemptInfo, EventInfo, JobInfo
+from jobledger.adapters.client.views import AttemptInfo, EventInfo, JobDetail
 from jobledger.adapters.commands import data, logical_files, selection, terminal, wording
 from jobledger.adapters.commands.command import command, open_ledger
 from jobledger.domain.job.events import NO_RESULT
@@ -21,17 +20,9 @@ def show(job: str, as_json: bool, **past: Any) -> None:
     ledger = open_ledger()
     id = ledger.resolve(job)
     detail = ledger.port.detail(id, ledger.cut(**past))
-    info, attempts = JobInfo.of(detail.job), [AttemptInfo.of(each) for each in detail.attempts]
-    result = detail.attempts[-1].outcome.result if detail.attempts else NO_RESULT
+    info = JobDetail.whole(detail)
     if as_json:
-        more = {
-            "spec": detail.spec and views.plain(detail.spec),
-            "context": detail.context,
-            "attempts": attempts,
-        }
-        return data.print_json(
-            views.fields(info) | more | {"result": result, "elements": detail.counts}
-        )
+        return data.print_json(info)
     terminal.pairs(
         {
             "id": info.id,
@@ -39,7 +30,7 @@ def show(job: str, as_json: bool, **past: Any) -> None:
             "elements": detail.counts and terminal.counted(detail.counts),
             "cause": info.cause,
             "message": info.message,
-            "result": None if result == NO_RESULT else bytes(result).decode(),
+            "result": None if info.result == NO_RESULT else bytes(info.result).decode(),
             "owner": f"{info.owner} ({info.group})" if info.owner and info.group else info.owner,
             **(wording.spec_lines(detail.spec) if detail.spec else wording.observed_lines(info)),
             "from": detail.context and f"{detail.context.host}:{detail.context.directory}",
@@ -48,10 +39,10 @@ def show(job: str, as_json: bool, **past: Any) -> None:
             "ended": info.ended_at,
         }
     )
-    if attempts:
+    if info.attempts:
         print()
         header = ("attempt", "state", "site", "worker", "started", "ran", "cpu", "memory", "detail")
-        terminal.table(header, map(_attempt_row, attempts))
+        terminal.table(header, map(_attempt_row, info.attempts))
         logical_files.show(detail.attempts[-1].outcome.files)
 
 

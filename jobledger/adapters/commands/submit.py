@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import click
+from msgspec import structs
 
 from jobledger.adapters.client import submitting, views
 from jobledger.adapters.client.client import Client
@@ -80,7 +81,7 @@ def check(ledger: Client, specs: list[Spec], as_json: bool) -> None:
         has_failed |= job.state is FAILED
         if as_json:
             data.print_json(
-                views.fields(views.JobInfo.of(job)) | {"id": None, "spec": views.plain(spec)}
+                structs.asdict(views.JobInfo.of(job)) | {"id": None, "spec": views.plain(spec)}
             )
         else:
             verdict = f"would fail: {job.message}" if job.state is FAILED else "would pass"

@@ -6,10 +6,11 @@ from fastapi import Request, Response
 from msgspec import Meta, Struct, field
 
 from jobledger.adapters.client.client import Client
+from jobledger.adapters.client.event_filters import audit_query
 from jobledger.adapters.client.views import EventInfo
 from jobledger.adapters.http.server.event_stream import MEDIA_TYPE, EventStream
 from jobledger.adapters.http.server.gate import Caller
-from jobledger.adapters.http.server.routes.queries import AnyOf, Filters, Time, keywords
+from jobledger.adapters.http.server.routes.queries import AnyOf, Time, keywords
 from jobledger.adapters.http.server.routes.routing import (
     PAGE,
     Limit,
@@ -57,14 +58,7 @@ class Resuming(Struct):
 def _audit_query(ledger: Client, query: EventFilters, after: int) -> AuditQuery:
     if after and after > (head := ledger.port.head()):
         raise Refused(f"the log ends at position {head}, before {after}: is it another ledger's?")
-    wanted = ledger.filter(
-        **keywords(Filters(cause=query.cause, since=query.since, until=query.until))
-    )
-    job = None if query.job is None else ledger.resolve(query.job)
-    return AuditQuery(
-        query.type, query.actor, job, query.site, wanted.since, wanted.until, wanted.cause,
-        query.caused_by,
-    )  # fmt: skip
+    return audit_query(ledger, keywords(query, "after", "limit"))
 
 
 @route("GET /events", "audit")

@@ -2,20 +2,17 @@
 
 from typing import Any, get_args
 
-from msgspec import Raw, Struct, defstruct, structs
+from msgspec import Struct, defstruct, structs
 
-from jobledger.adapters.client import views
 from jobledger.adapters.client.client import Client
 from jobledger.adapters.client.usage import GapInfo
-from jobledger.adapters.client.views import AttemptInfo, EventInfo, JobInfo
+from jobledger.adapters.client.views import EventInfo, JobDetail, JobInfo
 from jobledger.adapters.commands.selection import parts_of
 from jobledger.adapters.http.server.routes.queries import AnyOf, Past, Selection, keywords
 from jobledger.adapters.http.server.routes.routing import PAGE, Items, Limit, Page, Routes, page_of
 from jobledger.domain import periods
 from jobledger.domain.event import PRESENT
-from jobledger.domain.job.events import NO_RESULT
 from jobledger.domain.job.state import State
-from jobledger.domain.ledger import Context
 from jobledger.engine.messages import Explanation
 from jobledger.engine.past.messages import Figures, UsageKey
 
@@ -45,26 +42,10 @@ def count_jobs(ledger: Client, query: Selection) -> dict[State, int]:
     return ledger.counts(**keywords(query))
 
 
-class JobDetail(JobInfo, frozen=True):
-    spec: dict[str, Any] | None
-    context: Context | None
-    attempts: list[AttemptInfo]
-    result: Raw
-    elements: dict[State, int] | None
-
-
 @route("GET /jobs/{id}", "detail")
 def show_job(ledger: Client, id: str, query: Past) -> JobDetail:
     """A job's state, its spec and each of its attempts."""
-    detail = ledger.port.detail(ledger.resolve(id), ledger.cut(**keywords(query)))
-    return JobDetail(
-        **views.fields(JobInfo.of(detail.job)),
-        spec=views.plain(detail.spec) if detail.spec else None,
-        context=detail.context,
-        attempts=list(map(AttemptInfo.of, detail.attempts)),
-        result=detail.attempts[-1].outcome.result if detail.attempts else NO_RESULT,
-        elements=detail.counts,
-    )
+    return JobDetail.whole(ledger.port.detail(ledger.resolve(id), ledger.cut(**keywords(query))))
 
 
 @route("GET /jobs/{id}/history", "steps")

@@ -1,6 +1,6 @@
 """Submitting jobs and their sandboxes. Nothing of the server's own process goes into them."""
 
-from datetime import UTC, datetime
+from datetime import UTC
 from typing import Annotated
 
 from fastapi import Response
@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from jobledger.adapters.client.client import Client
 from jobledger.adapters.client.jobspec import JobSpec
-from jobledger.adapters.client.times import parse_time, to_datetime
+from jobledger.adapters.client.times import parse_time
 from jobledger.adapters.client.usage import in_zone
-from jobledger.adapters.client.views import JobInfo
+from jobledger.adapters.client.views import JobInfo, SandboxInfo
 from jobledger.adapters.http.server.gate import Caller
 from jobledger.adapters.http.server.routes.routing import Items, Routes, Strict
 from jobledger.adapters.http.server.shapes import BYTES, JSON
@@ -92,13 +92,6 @@ class NewSandbox(Struct):
     name: str
 
 
-class SandboxInfo(NewSandbox):
-    owner: str
-    size: int
-    stored_at: datetime
-    assigned: bool
-
-
 async def store_sandbox(who: Caller, owner: str | None) -> str:
     async with who.file(await who.use(lambda port: port.policy().max_sandbox_size)) as file:
         return await who.use(lambda port: port.put_sandbox(owner, file))
@@ -114,11 +107,4 @@ async def upload_sandbox(who: Caller, query: ForOwner) -> Response:
 @route("GET /sandboxes", "sandboxes")
 def list_sandboxes(ledger: Client) -> Items[SandboxInfo]:
     """This name's sandboxes, or for an operator everybody's."""
-    return Items(
-        [
-            SandboxInfo(
-                each.name, each.owner, each.size, to_datetime(each.stored_at), each.assigned
-            )
-            for each in ledger.port.sandboxes()
-        ]
-    )
+    return Items(list(map(SandboxInfo.of, ledger.port.sandboxes())))

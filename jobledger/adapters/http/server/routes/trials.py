@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct
 
 from jobledger.adapters.client.client import Client
-from jobledger.adapters.client.experiment_views import TrialInfo
+from jobledger.adapters.client.experiment_views import TrialDetail, TrialInfo
 from jobledger.adapters.http.server.routes.experiments import Paging
 from jobledger.adapters.http.server.routes.queries import Past, keywords
 from jobledger.adapters.http.server.routes.routing import (
@@ -36,15 +36,6 @@ class TrialListing(Paging):
 
 class Top(Past):
     top: Limit = 1
-
-
-class Steps(Struct):
-    values: list[float | None]
-    metrics: dict[str, list[float | None]]
-
-
-class TrialDetail(TrialInfo, frozen=True):
-    curve: Steps
 
 
 class Asked(Struct):
@@ -91,8 +82,7 @@ def best_trials(ledger: Client, id: Number, query: Top) -> Items[TrialInfo]:
 @route("GET /experiments/{id}/trials/{number}", "experiments.curve")
 def show_trial(ledger: Client, id: Number, number: Number, query: Past) -> TrialDetail:
     """A trial, with what it reported at each step."""
-    curve = ledger.experiment(id).curve(number, **keywords(query))
-    return TrialDetail(**structs.asdict(curve.trial), curve=Steps(curve.values, curve.metrics))
+    return TrialDetail.whole(ledger.experiment(id).curve(number, **keywords(query)))
 
 
 @route("POST /experiments/{id}/ask", "experiments.ask")
