@@ -1,6 +1,11 @@
 """The errors that users see. Each message names the cause and, where there is one, the remedy."""
 
 
+def shortened(message: str) -> str:
+    """A message may quote a value of any length. Its cause and its remedy are at its ends."""
+    return message if len(message) <= 800 else f"{message[:300]} … {message[-300:]}"
+
+
 class JobledgerError(Exception):
     """The base of every error that Jobledger raises on purpose."""
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Raw
 
-from jobledger.domain.errors import BadInput
+from jobledger.domain.errors import BadInput, shortened
 from jobledger.domain.experiment.plan import Plan
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.pipeline.definition import Definition
@@ -16,7 +16,6 @@ from jobledger.domain.site.description import Description
 
 MAX_FILE_BYTES = 16 << 20
 MAX_PIPELINE_BYTES = 256 << 20
-_LONGEST_MESSAGE = 800
 #: How sure the native job reader is of any YAML at all.
 _ANY_YAML = 10
 _NO_JOB = (
@@ -39,10 +38,7 @@ class Source(NamedTuple):
         return f"{self.path}:{line}: {message}" if line else f"{self.path}: {message}"
 
     def error(self, line: int | None, message: str) -> BadInput:
-        if len(message) > _LONGEST_MESSAGE:
-            # It quotes a long value. The cause and the remedy are at its ends.
-            message = f"{message[:300]} … {message[-300:]}"
-        return BadInput(self.at(line, message))
+        return BadInput(self.at(line, shortened(message)))
 
 
 class Reading(NamedTuple):

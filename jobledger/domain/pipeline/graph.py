@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import json
 
 from jobledger.domain import strict_json
-from jobledger.domain.errors import BadInput
+from jobledger.domain.errors import BadInput, shortened
 from jobledger.domain.pipeline import properties, references
 from jobledger.domain.pipeline.definition import (
     MOST_STEPS,
@@ -158,7 +158,7 @@ def _shape_problems(step: Step, arguments: Any) -> Iterator[str]:
 def refuse(problems: Sequence[str]) -> None:
     if problems:
         more = f"; and {len(problems) - _MOST_PROBLEMS} more" * (len(problems) > _MOST_PROBLEMS)
-        raise BadInput("; ".join(problems[:_MOST_PROBLEMS]) + more)
+        raise BadInput("; ".join(map(shortened, problems[:_MOST_PROBLEMS])) + more)
 
 
 def bind(parameters: Sequence[Parameter], given: Mapping[str, Value]) -> dict[str, Value]:

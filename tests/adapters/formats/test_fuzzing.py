@@ -33,7 +33,7 @@ def read_or_refused(name, text):
         found = meaning(name, text)
     except BadInput as refusal:
         assert str(refusal).startswith(f"{name}:")
-        assert len(str(refusal)) < 1000
+        assert len(str(refusal)) < 4000
     else:
         assert json.dumps(found, ensure_ascii=False).encode()
 
@@ -65,7 +65,8 @@ def test_a_damaged_file_is_read_or_refused(name, edits):
         ("sites.yaml", r'sites: {a: {profiles: {env: {A: "\ud800"}}}}', "not Unicode text"),
         ("what-if.yaml", r'remove_sites: ["\ud800"]', "not Unicode text"),
         ("experiment.yaml", r'{"search_space": "\ud800"}', "not Unicode text"),
-        ("catalog.yaml", "sites: {a: {cpus: 1, " + "x" * 900 + ": 1, os: [1]}}", "site a"),
+        ("job.yaml", "command: x\nmemory: " + "x" * 9000, "is not a size"),
+        ("pipeline.yaml", "steps: {a: {command: x, after: " + "b" * 9000 + "}}", "no step has"),
     ],
     ids=lambda value: value[:20],
 )

@@ -11,7 +11,7 @@ from tests.adapters.histories.samples import IN_UTC, PBSNODES, SACCT, SWF, items
     ("text", "old", "new"),
     [
         (SACCT, "\n", " \n"),
-        (SACCT, "|COMPLETED|0:0|", "| COMPLETED | 0:0 | "),
+        (SACCT, "|", " | "),
         (SACCT, "cpu=3,mem=2G", "CPU=3,MEM=2g"),
         (SACCT, "1.50M", "1.50m"),
         (SWF, "UnixStartTime", "UNIXSTARTTIME"),
@@ -28,6 +28,11 @@ def test_blanks_and_letter_case_change_nothing(text, old, new):
 def test_a_state_in_lower_case_keeps_its_exit_code():
     failed = samples.HEADER + samples.row(State="failed", ExitCode="3:0")
     assert samples.last(failed, **IN_UTC).message == "exited with status 3"
+
+
+def test_a_name_keeps_its_own_blanks():
+    [record] = records(samples.HEADER + samples.row(JobName=" fit "), **IN_UTC)
+    assert record.facts[0].data.sighting.name == " fit "
 
 
 def test_a_title_does_not_hide_the_header():

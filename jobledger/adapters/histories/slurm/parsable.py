@@ -129,8 +129,11 @@ def _row(line: str, columns: Sequence[str]) -> _Row:
 
 
 def _trimmed(cells: Iterable[tuple[str, str]]) -> _Row:
-    """Only free text can really have blanks around it."""
-    return _Row((name, cell if name in _FREE_TEXT else cell.strip()) for name, cell in cells)
+    """Free text can really have blanks around it. If other cells do, the row was padded."""
+    row = _Row(cells)
+    if any(cell != cell.strip() for name, cell in row.items() if name not in _FREE_TEXT):
+        return _Row((name, cell.strip()) for name, cell in row.items())
+    return row
 
 
 def _fittings(cells: list[str], columns: Sequence[str]) -> Iterator[list[str]]:
