@@ -241,6 +241,9 @@ def test_set_stop_and_resume_change_the_plan_and_every_event_has_words(cli, writ
     assert "already finished" in cli("experiment", "stop", 1, status=1).stderr
     asked = ledger.start_experiment(search_space=SPACE).ask()
     asked.stop()
+    ledger.start_experiment(write(job={"inputs": "space.json"})).stop()
+    ledger.set_policy(keep_sandboxes=0, keep_rerun_sandboxes=0)
+    ledger.clean()
     audit = cli("audit", "--type", "experiment.*", "--type", "trial.*").stdout
     for words in ("max trials unset", "max duration 2h", "from trial 1 on", "resumed: lunch", "y="):
         assert words in audit
