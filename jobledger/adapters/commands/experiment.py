@@ -1,4 +1,4 @@
-"""`experiment`."""
+"""`experiment`, and those of its commands that start and steer one."""
 
 import sys
 from typing import Any
@@ -6,15 +6,15 @@ from typing import Any
 import click
 
 from jobledger.adapters.client.client import Client
-from jobledger.adapters.client.connection import experiment_number, trial_numbers
 from jobledger.adapters.client.experiment import Experiment
-from jobledger.adapters.client.experiment_views import STATES, ExperimentInfo
+from jobledger.adapters.client.experiment_views import ExperimentInfo
 from jobledger.adapters.commands import (
     data,
     experiment_progress,
+    experiment_queries,
     experiment_view,
-    selection,
     terminal,
+    working_here,
 )
 from jobledger.adapters.commands.command import (
     Group,
@@ -23,11 +23,9 @@ from jobledger.adapters.commands.command import (
     options,
 )
 from jobledger.domain.errors import Refused
-from jobledger.domain.event import PRESENT, Cut
+from jobledger.domain.event import PRESENT
 from jobledger.domain.quantities import parse_duration
-from jobledger.engine.messages import CHUNK
 
-_PAGE = 25
 _LIFTED = "none"
 
 
@@ -55,12 +53,8 @@ _change_options = options(
     _limit_options,
     click.option("--search-space", metavar="FILE", help="The space of the trials to come."),
 )
-_wait_options = options(
-    click.option("--wait", is_flag=True, help="Run its trials here until it ends."),
-    click.option("--slots", type=click.IntRange(1), help="CPUs for --wait to use. Default: all."),
-)
+_wait_options = working_here.wait_options("trials")
 _reason_option = click.option("--reason", help="Recorded with the change.")
-_page_option = click.option("--limit", "-n", type=click.IntRange(1), help="Only the newest N.")
 
 
 def _fields(given: dict[str, Any]) -> dict[str, Any]:
@@ -93,7 +87,7 @@ def start(
     """
     from jobledger.adapters.client import fitting, launching
 
-    _check_slots(wait, slots)
+    working_here.check_slots(wait, slots)
     fields, ledger = _fields(given), open_ledger()
     plan, warnings = launching.from_file(ledger.port, file, site, fields)
     for warning in warnings:
@@ -124,7 +118,7 @@ def resume(id: str, wait: bool, slots: int | None, as_json: bool, **given: Any) 
 
     Trials that were cut short run again, with the same numbers and parameters.
     """
-    _check_slots(wait, slots)
+    working_here.check_slots(wait, slots)
     rerun_failed, reason = given.pop("rerun_failed"), given.pop("reason")
     fields, ledger = _fields(given), open_ledger()
     it = ledger.experiment(id)
@@ -164,11 +158,6 @@ def change(id: str, reason: str | None, as_json: bool, **given: Any) -> None:
         terminal.warn(f"It proposes no trials until `jobledger experiment resume {now.id}`.")
 
 
-def _check_slots(wait: bool, slots: int | None) -> None:
-    if slots and not wait:
-        raise click.UsageError("--slots is for the worker that --wait runs: add --wait")
-
-
 def _confirm(now: ExperimentInfo, as_json: bool) -> None:
     if as_json:
         return data.print_json(now)
@@ -200,7 +189,7 @@ def _work(
     except KeyboardInterrupt as interrupt:
         it.stop_for(interrupt)
         raise
-    _show(ledger, it.id, PRESENT, as_json)
+    experiment_queries.show_overview(ledger, it.id, PRESENT, as_json)
     if end.best is None:
         sys.stdout.flush()
         _explain_failure(ledger, it)
@@ -211,106 +200,13 @@ def _explain_failure(ledger: Client, it: Experiment) -> None:
     terminal.warn("No trial succeeded.")
     for trial in it.trials("failed")[:1]:
         terminal.warn(f"Trial {trial.id} failed: {trial.reason}. See `jobledger logs {trial.id}`.")
-        for reason in ledger.why(trial.id).reasons:
-            for line in reason.message.split("\n") if reason.code == "stderr" else ():
-                terminal.warn(f"    {line}")
+        working_here.show_last_words(ledger, trial.id, "    ")
 
 
-@experiment.command("list")
-@selection.past_options
-@_page_option
-@data.csv_option
-def list_experiments(limit: int | None, as_json: bool, as_csv: bool, **past: Any) -> None:
-    """List the newest experiments. With --json or --csv, all of them."""
-    found = open_ledger().experiments(**past)
-    rows = found[-limit:] if limit else found
-    if data.print_rows(rows, ExperimentInfo.__struct_fields__[:-2], as_json, as_csv):
-        return
-    if not found:
-        return terminal.warn(f"There {_were(past)} no experiments.")
-    experiment_view.experiments_table(_newest(found, limit))
-    _say_if_more(found, limit)
-
-
-@experiment.command()
-@click.argument("id")
-@selection.past_options
-def show(id: str, as_json: bool, **past: Any) -> None:
-    """Show how an experiment stands, and what blocks it. With an id like 3.17, one trial."""
-    if trial_numbers(id):
-        return _curve(id, as_json, False, past)
-    ledger = open_ledger()
-    _show(ledger, id, ledger.cut(**past), as_json)
-
-
-def _show(ledger: Client, id: str, cut: Cut, as_json: bool) -> None:
-    overview = ledger.port.experiments.overview(experiment_number(id), cut)
-    if as_json:
-        return data.print_json(ExperimentInfo.of(overview))
-    experiment_view.show(overview)
-
-
-@experiment.command()
-@click.argument("id")
-@click.option("--state", multiple=True, help=f"Any of {', '.join(STATES)}.")
-@selection.past_options
-@_page_option
-@data.csv_option
-def trials(
-    id: str, state: tuple[str, ...], limit: int | None, as_json: bool, as_csv: bool, **past: Any
-) -> None:
-    """List an experiment's trials. With an id like 3.17, show what that one reported.
-
-    A value in brackets is the latest step's, of a trial that has no result.
-    """
-    if trial_numbers(id):
-        if state or limit:
-            raise click.UsageError("--state and --limit choose among an experiment's trials")
-        return _curve(id, as_json, as_csv, past)
-    found = open_ledger().experiment(id).trials(selection.parts_of(state), **past)
-    if experiment_view.print_trials(found[-limit:] if limit else found, as_json, as_csv):
-        return
-    if not found:
-        return terminal.warn("No trials match." if state else f"There {_were(past)} no trials.")
-    experiment_view.trials_table(_newest(found, limit))
-    _say_if_more(found, limit)
-
-
-@experiment.command()
-@click.argument("id")
-@click.option("--top", type=click.IntRange(1, CHUNK), metavar="N", help="List the best N.")
-@selection.past_options
-@data.csv_option
-def best(id: str, top: int | None, as_json: bool, as_csv: bool, **past: Any) -> None:
-    """Show the best trial. The exit status is 1 if none has succeeded."""
-    found = open_ledger().experiment(id).best(top or 1, **past)
-    if not found:
-        raise Refused(f"there {_were(past)} no trials of experiment {id} with a result")
-    if experiment_view.print_trials(found, as_json, as_csv):
-        return
-    if top:
-        return experiment_view.trials_table(found)
-    experiment_view.show_trial(found[0])
-
-
-def _curve(id: str, as_json: bool, as_csv: bool, past: dict[str, Any]) -> None:
-    number, trial = trial_numbers(id) or (0, 0)
-    curve = open_ledger().experiment(number).curve(trial, **past)
-    experiment_view.print_curve(curve, as_json, as_csv)
-
-
-def _were(past: dict[str, Any]) -> str:
-    return "are" if all(value is None for value in past.values()) else "were then"
-
-
-def _newest(found: list[Any], limit: int | None) -> list[Any]:
-    return found[-(limit or _PAGE) :]
-
-
-def _say_if_more(found: list[Any], limit: int | None) -> None:
-    if len(found) > (limit := limit or _PAGE):
-        sys.stdout.flush()
-        terminal.warn(
-            f"These are the newest {limit} of {len(found):,}. For more: --limit N, or --json or "
-            "--csv for all."
-        )
+for _query in (
+    experiment_queries.list_experiments,
+    experiment_queries.show,
+    experiment_queries.trials,
+    experiment_queries.best,
+):
+    experiment.add_command(_query)

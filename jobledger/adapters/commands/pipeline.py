@@ -6,32 +6,32 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
-from msgspec import json, structs
+from msgspec import json
 
 from jobledger.adapters.client.client import Client
 from jobledger.adapters.client.pipeline_run import PipelineRun
-from jobledger.adapters.client.pipeline_views import PipelineInfo, StepInfo
-from jobledger.adapters.commands import data, graphs, selection, terminal, wording
+from jobledger.adapters.client.pipeline_views import PipelineInfo
+from jobledger.adapters.commands import (
+    data,
+    graphs,
+    pipeline_view,
+    selection,
+    terminal,
+    working_here,
+)
 from jobledger.adapters.commands.command import (
     Group,
     interrupt_on_termination,
     open_ledger,
-    options,
 )
 from jobledger.domain.errors import BadInput
 from jobledger.domain.pipeline.definition import Definition
-from jobledger.domain.quantities import format_duration
 from jobledger.domain.site.state import LOCAL
 
-#: A larger graph shows only the steps that run or went wrong.
-_MOST_SHOWN = 60
 #: Seconds between lines of progress, and before a wait is worth explaining.
 _PAUSE = 3.0
 
-_wait_options = options(
-    click.option("--wait", is_flag=True, help="Run its steps here until it ends."),
-    click.option("--slots", type=click.IntRange(1), help="CPUs for --wait to use. Default: all."),
-)
+_wait_options = working_here.wait_options("steps")
 _reason_option = click.option("--reason", help="Recorded with the change.")
 
 
@@ -86,6 +86,7 @@ def start(
     It prints the id. With --wait it works on that pipeline alone, and exits with 1 unless it
     succeeded. Ctrl-C then stops the pipeline, which can be retried.
     """
+    working_here.check_slots(wait, slots)
     definition, ledger = _read(file), open_ledger()
     if wait:
         where = _within_this_machine(ledger, slots, where)
@@ -122,6 +123,7 @@ def retry(
 
     With --wait, it also takes up a pipeline whose `--wait` was killed.
     """
+    working_here.check_slots(wait, slots)
     ledger = open_ledger()
     run = ledger.pipeline(id)
     if not (wait and start is None and run.show().state == "running"):
@@ -131,7 +133,7 @@ def retry(
 
 def _go_on(ledger: Client, run: PipelineRun, wait: bool, slots: int | None, as_json: bool) -> None:
     if not wait:
-        _show(run, True) if as_json else print(run.id)
+        pipeline_view.show(run, True) if as_json else print(run.id)
         for reason in run.show().reasons:
             if reason.code in ("no-worker", "no-site", "too-big", "never"):
                 terminal.warn(f"warning: {reason.message}")
@@ -139,13 +141,11 @@ def _go_on(ledger: Client, run: PipelineRun, wait: bool, slots: int | None, as_j
     interrupt_on_termination()
     terminal.warn(f"Working on pipeline {run.id}.")
     end = run.work(slots=slots, on_progress=_Progress().update)
-    steps = _show(run, as_json)
+    steps = pipeline_view.show(run, as_json)
     if end.state != "succeeded":
         sys.stdout.flush()
         for step in [each for each in steps if each.state == "failed" and each.job][:1]:
-            for reason in ledger.why(str(step.job)).reasons:
-                for line in reason.message.split("\n") if reason.code == "stderr" else ():
-                    terminal.warn(f"{step.name}: {line}")
+            working_here.show_last_words(ledger, str(step.job), f"{step.name}: ")
         sys.exit(1)
 
 
@@ -173,7 +173,7 @@ def stop(id: str, reason: str | None, as_json: bool) -> None:
     """Cancel the steps that run, and begin no more. A retry goes on from there."""
     run = open_ledger().pipeline(id)
     now = run.stop(reason=reason)
-    _show(run, True) if as_json else print(f"Pipeline {run.id} is {now.state}.")
+    pipeline_view.show(run, True) if as_json else print(f"Pipeline {run.id} is {now.state}.")
 
 
 @pipeline.command("list")
@@ -201,7 +201,7 @@ def show(id: str, form: str | None, is_whole: bool, as_json: bool, **past: Any) 
     """Draw a pipeline's graph, with the state of each step."""
     run = open_ledger().pipeline(id)
     if form is None:
-        _show(run, as_json, is_whole, **past)
+        pipeline_view.show(run, as_json, is_whole, **past)
     else:
         print("\n".join((graphs.dot if form == "dot" else graphs.mermaid)(run.steps(**past))))
 
@@ -219,54 +219,3 @@ def export(
 
     definition = to_sagemaker(_read(file), role, instance_type, output_uri)
     print(json.format(json.encode(definition), indent=0 if as_json else 2).decode())
-
-
-def _show(run: PipelineRun, as_json: bool, is_whole: bool = False, **past: Any) -> list[StepInfo]:
-    it, steps = run.show(**past), run.steps(**past)
-    if as_json:
-        data.print_json(structs.asdict(it) | {"steps": steps})
-        return steps
-    terminal.pairs(
-        {
-            "pipeline": f"{it.id} ({it.name})",
-            "state": it.state,
-            "reason": it.reason,
-            "owner": it.owner,
-            "site": it.site,
-            "parameters": wording.brief(it.parameters),
-            "started": it.started_at,
-            "ended": it.ended_at,
-            "steps": terminal.counted(it.counts),
-            "waits": "; ".join(reason.message for reason in it.reasons),
-        }
-    )
-    shown = graphs.ordered(steps)
-    marks = graphs.lanes(shown)
-    rows = list(zip(marks, shown, strict=True))
-    if len(rows) > _MOST_SHOWN and not is_whole:
-        notable = [s for s in shown if s.state in ("running", "failed", "cancelled")][:_MOST_SHOWN]
-        rows = [("", step) for step in notable]
-        terminal.warn(
-            f"Only steps that run or went wrong are shown: --all shows all {len(steps):,}."
-        )
-    if rows:
-        print()
-        terminal.table(
-            ("graph", "step", "type", "state", "job", "took", "detail"),
-            [(mark, s.name, s.type, s.state, s.job, _took(s), _detail(s)) for mark, s in rows],
-        )
-    return steps
-
-
-def _took(step: StepInfo) -> str | None:
-    if not (step.started_at and step.ended_at and (step.job or step.experiment)):
-        return None
-    return format_duration((step.ended_at - step.started_at).total_seconds())
-
-
-def _detail(step: StepInfo) -> str | None:
-    if step.cached_from:
-        return f"from the cache: pipeline {step.cached_from} made it"
-    if step.outcome is not None:
-        return str(step.outcome).lower()
-    return step.reason or (step.experiment and f"experiment {step.experiment}")

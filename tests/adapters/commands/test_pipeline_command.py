@@ -84,3 +84,9 @@ def test_a_model_is_traced_approved_and_rejected(cli, ledger, workdir):
     assert cli.json("model reject", "wine", 1)[0]["approval"] == "Rejected"
     [then] = cli.json("model list", "wine", "--position", before)
     assert then["approval"] == "PendingManualApproval"
+
+
+def test_slots_without_wait_is_refused_and_starts_nothing(cli, ledger):
+    for line in (("start", "p.yaml"), ("retry", 1)):
+        assert "add --wait" in cli("pipeline", *line, "--slots", 1, status=2).stderr
+    assert not ledger.pipelines()
