@@ -42,8 +42,8 @@ def set_policy(settings: tuple[str, ...], reason: str | None, as_json: bool) -> 
     dn_map = standing.dn_map
     wanted: dict[str, Any] = {}
     for setting in settings:
-        name, text = split(setting)
-        name, _, owner = name.partition(".")
+        whole, text = split(setting)
+        name, _, owner = whole.partition(".")
         if name == "dn_map" and owner:
             others = {dn: known for dn, known in dn_map.items() if known != owner}
             wanted[name] = dn_map = dn_map | {text: owner} if text else others
@@ -52,7 +52,8 @@ def set_policy(settings: tuple[str, ...], reason: str | None, as_json: bool) -> 
             shares.pop(owner, None)
             shares |= {owner: _number(name, float, text)} if text else {}
         else:
-            wanted[name] = _value(name, text)
+            # The ledger refuses a name with a suffix, and lists those that there are.
+            wanted[whole] = _value(name, text)
     _show(changed := ledger.port.set_policy(wanted, reason), as_json)
     if any(getattr(changed, n) not in (None, getattr(standing, n)) for n in retention.SETTINGS):
         terminal.warn(

@@ -93,6 +93,7 @@ def test_json_has_the_documented_keys_and_units(cli):
         ("list --name \udcff", 2, "not valid"),
         ("submit --dry-run --json -- \udcff", 2, "not valid"),
         ("policy set retrys=1", 2, "no setting 'retrys'"),
+        ("policy set backoff.max=10m", 2, "no setting 'backoff.max'"),
     ],
 )
 def test_an_error_has_its_status_and_goes_to_stderr(cli, ledger, line, status, said):
