@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from jobledger.domain.errors import NotFound
 from jobledger.domain.event import PRESENT, Cut
+from jobledger.domain.ledger import LEDGER_STREAM, LedgerCreated
 from jobledger.domain.policy import state as policy_state
 from jobledger.domain.policy.events import POLICY_STREAM, PolicyChanged
 from jobledger.domain.policy.state import InForce, Policy
@@ -67,3 +68,9 @@ def site(database: Database, name: str) -> Site:
     if not stream:
         raise NotFound(f"there is no site {name!r}: see `jobledger site list`")
     return site_state.fold(stream)
+
+
+def ledger_uuid(database: Database) -> str:
+    created = log.read_first_events(database, [LEDGER_STREAM])[0].fact.data
+    assert isinstance(created, LedgerCreated)
+    return created.uuid

@@ -1,10 +1,10 @@
 """Event filters as keyword arguments."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypedDict
 
 from jobledger.adapters.client.connection import Connection, Id
-from jobledger.adapters.client.times import Time, to_datetime
+from jobledger.adapters.client.times import Time, datetime_or_none
 from jobledger.engine.messages import AuditQuery
 
 
@@ -22,7 +22,7 @@ class EventFilters(TypedDict, total=False):
     until: Time | None
 
 
-def several(values: str | Sequence[str]) -> tuple[str, ...]:
+def several(values: Iterable[str]) -> tuple[str, ...]:
     return (values,) if isinstance(values, str) else tuple(values)
 
 
@@ -45,7 +45,7 @@ def audit_query(ledger: Connection, filters: EventFilters) -> AuditQuery:
 
 def filters_of(query: AuditQuery) -> dict[str, Any]:
     """Those that are set."""
-    since, until = (None if at is None else to_datetime(at) for at in (query.since, query.until))
+    since, until = datetime_or_none(query.since), datetime_or_none(query.until)
     found = {
         "type": query.types, "actor": query.actors, "job": query.job, "site": query.site,
         "cause": query.causes, "caused_by": query.caused_by, "since": since, "until": until,

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from msgspec import Struct, json, structs
 
-from jobledger.adapters.client.times import to_datetime
+from jobledger.adapters.client.times import datetime_or_none, to_datetime
 from jobledger.domain.experiment.plan import Stopping
 from jobledger.domain.quantities import SECOND
 from jobledger.domain.trial.state import Trial
@@ -37,11 +37,10 @@ class TrialInfo(Struct, frozen=True):
 
     @classmethod
     def of(cls, trial: Trial, state: str | None = None) -> Self:
-        ended_at = None if trial.ended_at is None else to_datetime(trial.ended_at)
         return cls(
             trial.id, trial.number, state or trial.state, json.decode(trial.parameters),
             trial.value, dict(trial.others), trial.steps, trial.last, trial.job, trial.reason,
-            to_datetime(trial.proposed_at), ended_at,
+            to_datetime(trial.proposed_at), datetime_or_none(trial.ended_at),
         )  # fmt: skip
 
 

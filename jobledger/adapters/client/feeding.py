@@ -8,10 +8,9 @@ from msgspec import Struct, structs
 
 from jobledger.adapters.client.connection import Connection
 from jobledger.adapters.client.event_filters import EventFilters, audit_query, filters_of, several
-from jobledger.adapters.client.times import to_datetime
+from jobledger.adapters.client.times import to_datetime, to_seconds
 from jobledger.adapters.client.views import EventInfo
 from jobledger.domain.errors import BadInput
-from jobledger.domain.quantities import parse_duration
 
 if TYPE_CHECKING:
     from jobledger.engine.feeds.port import Keyed, Subscription, Webhook
@@ -62,10 +61,6 @@ def _position(after: After) -> int | None:
     if after != "now" and type(after) is not int:
         raise BadInput(f"{after!r} is not a position: give a whole number, or 'now'")
     return None if after == "now" else after
-
-
-def _seconds(span: str | timedelta) -> float:
-    return span.total_seconds() if isinstance(span, timedelta) else float(parse_duration(span))
 
 
 def _subscription(it: "Subscription") -> SubscriptionInfo:
@@ -129,7 +124,9 @@ class Feeding(Connection):
         """
         from jobledger.engine.feeds.port import Wanted
 
-        wanted = Wanted(name, url, several(type), _position(after), with_private, _seconds(timeout))
+        wanted = Wanted(
+            name, url, several(type), _position(after), with_private, to_seconds(timeout)
+        )
         return _keyed(self.port.feeds.add_webhook(wanted))
 
     def webhooks(self) -> list[WebhookInfo]:
@@ -148,7 +145,7 @@ class Feeding(Connection):
 
     def rotate_webhook(self, name: str, *, overlap: str | timedelta = "24h") -> KeyedWebhook:
         """Give it a new secret. For `overlap`, deliveries are signed with the old one too."""
-        return _keyed(self.port.feeds.rotate_webhook(name, _seconds(overlap)))
+        return _keyed(self.port.feeds.rotate_webhook(name, to_seconds(overlap)))
 
     def remove_webhook(self, name: str, *, reason: str | None = None) -> WebhookInfo:
         """Gives it as it last stood, with the position that a successor would go on from."""

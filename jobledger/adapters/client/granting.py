@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from jobledger.adapters.client.connection import Connection
-from jobledger.adapters.client.times import to_datetime
-from jobledger.domain.quantities import SECOND, parse_duration
+from jobledger.adapters.client.times import to_datetime, to_seconds
+from jobledger.domain.quantities import SECOND
 
 if TYPE_CHECKING:
     from jobledger.domain.token import Role, Token
@@ -55,10 +55,8 @@ class Granting(Connection):
         """A token for HTTP that acts as `name`. A worker's is for one `site`."""
         from jobledger.domain.token import TokenGranted
 
-        life = (
-            expires.total_seconds() if isinstance(expires, timedelta) else parse_duration(expires)
-        )
-        grant = TokenGranted(name, role, self.port.now() + round(life * SECOND), group, site)
+        life = round(to_seconds(expires) * SECOND)
+        grant = TokenGranted(name, role, self.port.now() + life, group, site)
         issued = self.port.access.grant(grant)
         return NewToken(*_fields(issued.token, "valid"), issued.secret)  # type: ignore[call-arg]
 

@@ -6,14 +6,10 @@ from typing import Any, Self
 
 from msgspec import Struct, json
 
-from jobledger.adapters.client.times import to_datetime
+from jobledger.adapters.client.times import datetime_or_none, to_datetime
 from jobledger.domain.pipeline.state import Model
 from jobledger.engine.messages import Reason
 from jobledger.engine.pipelines.messages import Lineage, Node, Status
-
-
-def _when(at: int | None) -> datetime | None:
-    return None if at is None else to_datetime(at)
 
 
 class StepInfo(Struct, frozen=True):
@@ -47,7 +43,7 @@ class StepInfo(Struct, frozen=True):
             branch.condition if branch else None, branch.outcome if branch else None, it.job,
             None if it.experiment is None else str(it.experiment), it.outcome,
             made.cached.partition(".")[0] if made and made.cached else None, it.reason,
-            _when(it.started_at), _when(it.ended_at),
+            datetime_or_none(it.started_at), datetime_or_none(it.ended_at),
             json.decode(made.properties) if made else None,
             made.inputs if made else {}, made.outputs if made else {},
         )  # fmt: skip
@@ -75,7 +71,7 @@ class PipelineInfo(Struct, frozen=True):
         return cls(
             str(run.number), created.name, run.state, created.owner, created.placement.site,
             dict(created.parameters), status.counts, run.reason, to_datetime(run.started_at),
-            _when(run.ended_at), status.reasons,
+            datetime_or_none(run.ended_at), status.reasons,
         )  # fmt: skip
 
 

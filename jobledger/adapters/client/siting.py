@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from jobledger.adapters.client import context
 from jobledger.adapters.client.connection import Connection
+from jobledger.adapters.client.event_filters import several
 from jobledger.domain.errors import BadInput, NotFound, Refused
 from jobledger.domain.site.description import UNDESCRIBED, Description, with_directory
 from jobledger.domain.site.state import Site
@@ -98,7 +99,7 @@ class Siting(Connection):
         self._set_up()
         site, given = self.site(name), _stored(fields)
         wanted = site.description
-        for what in _several(unset):
+        for what in several(unset):
             wanted = _without(name, wanted, what)
         for use in (use for use in _USES if fields.get(use) and "directories" not in fields):
             path = os.path.abspath(fields[use])
@@ -118,7 +119,7 @@ class Siting(Connection):
             if getattr(wanted, key) != getattr(site.description, key)
         )
         storage = site.storage and fields.get("storage") and os.path.abspath(fields["storage"])
-        owners = _several(allow_owners), _several(deny_owners)
+        owners = several(allow_owners), several(deny_owners)
         return self.port.set_site(SiteChange(name, *owners, storage or None, changed, wanted))
 
     def drain_site(self, name: str, *, reason: str | None = None) -> Site:
@@ -143,10 +144,6 @@ class Siting(Connection):
         if not sites:
             raise NotFound("this database holds no ledger yet, so there is no site to export")
         return writing.catalog({site.name: site.description for site in sites}, as_json)
-
-
-def _several(names: Iterable[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
 
 
 def _stored(given: dict[str, Any]) -> dict[str, Any]:

@@ -49,5 +49,13 @@ def to_datetime(at: int) -> datetime:
     return _EPOCH + timedelta(0, 0, at)
 
 
+def datetime_or_none(at: int | None) -> datetime | None:
+    return None if at is None else to_datetime(at)
+
+
+def to_seconds(span: str | timedelta) -> float:
+    return span.total_seconds() if isinstance(span, timedelta) else float(parse_duration(span))
+
+
 def _microseconds(moment: datetime) -> int:
     return min((moment.astimezone(UTC) - _EPOCH) // _MICROSECOND, _LATEST)

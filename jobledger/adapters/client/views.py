@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from msgspec import Raw, Struct, json, structs
 
-from jobledger.adapters.client.times import to_datetime
+from jobledger.adapters.client.times import datetime_or_none, to_datetime
 from jobledger.domain.event import Recorded
 from jobledger.domain.job.attempts import Attempt
 from jobledger.domain.job.events import NO_RESULT, Cause, File
@@ -65,8 +65,9 @@ class JobInfo(Struct, frozen=True, gc=False):
         needs = job.needs
         return cls(
             job.id, job.name, job.state, job.owner, job.site, job.attempt, job.cause,
-            job.exit_code, job.native_id, _maybe(job.submitted_at), _maybe(job.started_at),
-            _maybe(job.ended_at), job.message, job.group, job.account, job.project, job.queue,
+            job.exit_code, job.native_id, datetime_or_none(job.submitted_at),
+            datetime_or_none(job.started_at), datetime_or_none(job.ended_at), job.message,
+            job.group, job.account, job.project, job.queue,
             job.labels or {}, needs.priority, needs.cpus or None, needs.memory, needs.gpus,
             needs.walltime, job.array_size, job.source is not None,
         )  # fmt: skip
@@ -117,9 +118,9 @@ class AttemptInfo(Struct, frozen=True):
         outcome = attempt.outcome
         return cls(
             attempt.number, attempt.state, attempt.site, attempt.worker,
-            _maybe(attempt.started_at), _maybe(attempt.ended_at), attempt.cause, outcome.exit_code,
-            outcome.signal, attempt.message, outcome.cpu_seconds, outcome.peak_memory,
-            outcome.files,
+            datetime_or_none(attempt.started_at), datetime_or_none(attempt.ended_at),
+            attempt.cause, outcome.exit_code, outcome.signal, attempt.message, outcome.cpu_seconds,
+            outcome.peak_memory, outcome.files,
         )  # fmt: skip
 
 
@@ -185,7 +186,3 @@ def _show_times(data: dict[str, Any]) -> None:
     for key in _TIMES:
         if isinstance(data.get(key), int):
             data[key] = json.decode(json.encode(to_datetime(data[key])))
-
-
-def _maybe(at: int | None) -> datetime | None:
-    return None if at is None else to_datetime(at)

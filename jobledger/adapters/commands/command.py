@@ -2,13 +2,13 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import click
 
 from jobledger.adapters.commands.terminal import warn
-from jobledger.domain.errors import JobledgerError
+from jobledger.domain.errors import BadInput, JobledgerError
 
 if TYPE_CHECKING:
     from jobledger.adapters.client.client import Client
@@ -101,6 +101,13 @@ def interrupt_on_termination() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
+
+
+def assignments(option: str, entries: Sequence[str]) -> dict[str, str]:
+    """The values of an option that takes `KEY=VALUE`."""
+    for entry in (entry for entry in entries if "=" not in entry):
+        raise BadInput(f"--{option}: give a value, as in {entry}=1")
+    return dict(entry.partition("=")[::2] for entry in entries)
 
 
 def options(*each: Callable[[F], F]) -> Callable[[F], F]:

@@ -14,7 +14,7 @@ from jobledger.adapters.client import fitting, waiting
 from jobledger.adapters.client.client import Client
 from jobledger.adapters.client.views import JobInfo
 from jobledger.adapters.commands import data, job_options, submit, terminal
-from jobledger.adapters.commands.command import open_ledger
+from jobledger.adapters.commands.command import interrupt_on_termination, open_ledger
 from jobledger.adapters.commands.job_output import JobOutput
 from jobledger.adapters.commands.story import warn_stuck
 from jobledger.adapters.executors.installed import is_remote
@@ -36,9 +36,7 @@ def run(key: str | None, dry_run: bool, slots: int | None, as_json: bool, **give
     sites = _sites(ledger, specs, slots)
     if dry_run:
         return submit.check(ledger, specs, as_json)
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
+    interrupt_on_termination()
     ids = [job.id for job in submit.store(ledger, specs, key)]
     status = 0
     with _working_on(ledger, ids, sites, slots), waiting.waiter(ledger.port, warn_stuck) as waiter:
@@ -88,8 +86,8 @@ def _working_on(
             thread.start()
         yield
     except BaseException as error:
-        why = "interrupted" if isinstance(error, KeyboardInterrupt) else "ended early"
-        ledger.cancel(*ids, reason=f"`jobledger run` was {why}")
+        why = "was interrupted" if isinstance(error, KeyboardInterrupt) else "ended early"
+        ledger.cancel(*ids, reason=f"`jobledger run` {why}")
         raise
     finally:
         signal.signal(signal.SIGUSR1, signal.SIG_IGN)

@@ -10,8 +10,8 @@ from msgspec import structs
 from jobledger.adapters.client.client import Client
 from jobledger.adapters.client.siting import Added
 from jobledger.adapters.commands import data, selection, site_view, site_wording, terminal
-from jobledger.adapters.commands.command import Group, open_ledger, options
-from jobledger.domain.errors import BadInput, NotFound
+from jobledger.adapters.commands.command import Group, assignments, open_ledger, options
+from jobledger.domain.errors import NotFound
 from jobledger.domain.quantities import parse_duration
 from jobledger.domain.site.state import Site
 
@@ -108,9 +108,7 @@ def _report(added: Added, info: site_view.SiteInfo, as_json: bool) -> None:
 def _given(options: dict[str, Any]) -> dict[str, Any]:
     fields = {name: value for name, value in options.items() if value not in (None, ())}
     for name in fields.keys() & {"resources", "options", "env"}:
-        for entry in (entry for entry in fields[name] if "=" not in entry):
-            raise BadInput(f"--{name.removesuffix('s')}: give a value, as in {entry}=1")
-        fields[name] = dict(entry.partition("=")[::2] for entry in fields[name])
+        fields[name] = assignments(name.removesuffix("s"), fields[name])
     return fields
 
 

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from jobledger.adapters.commands import data, terminal
-from jobledger.adapters.commands.command import command, open_ledger
+from jobledger.adapters.commands.command import assignments, command, open_ledger
 from jobledger.adapters.commands.terminal import plural
-from jobledger.domain.errors import BadInput
 
 if TYPE_CHECKING:
     from jobledger.adapters.watching.watcher import Poll
@@ -44,8 +43,7 @@ def watch(
     It needs no privileges. A new name makes a site that runs nothing. What it records merges with
     any import of the same time.
     """
-    for entry in (entry for entry in options if "=" not in entry):
-        raise BadInput(f"--option: give a value, as in {entry}=1")
+    given = assignments("option", options)
     is_first, stop = True, threading.Event()
 
     def on_poll(poll: "Poll") -> None:
@@ -63,7 +61,7 @@ def watch(
     signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=stop.set).start())
     last = open_ledger().watch_site(
         site, once=once, interval=interval, scheduler=scheduler,
-        options=dict(entry.partition("=")[::2] for entry in options), stop=stop, on_poll=on_poll,
+        options=given, stop=stop, on_poll=on_poll,
         on_problem=terminal.warn,
     )  # fmt: skip
     sys.exit(int(once and last.rejected > 0))

@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from jobledger.domain.event import Recorded
-from jobledger.domain.ledger import LEDGER_STREAM, LedgerCreated
 from jobledger.domain.quantities import SECOND
 from jobledger.engine import audit
 from jobledger.engine.access import privacy
 from jobledger.engine.messages import AuditQuery
-from jobledger.store import log, webhooks
+from jobledger.projections import settings
+from jobledger.store import webhooks
 from jobledger.store.database import Database
 
 #: A lease lasts for the webhook's time-out and this many seconds. A delivery that begins within
@@ -50,9 +50,7 @@ class Outbox:
 
     @cached_property
     def _ledger(self) -> str:
-        created = log.read_first_events(self._database, [LEDGER_STREAM])[0].fact.data
-        assert isinstance(created, LedgerCreated)
-        return created.uuid
+        return settings.ledger_uuid(self._database)
 
     def hold(self, holder: str) -> list[str]:
         """The webhooks that are this server's, for the next `MARGIN` seconds."""

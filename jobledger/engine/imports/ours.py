@@ -10,11 +10,10 @@ from jobledger.domain.job import observed
 from jobledger.domain.job.attempts import attempts
 from jobledger.domain.job.ids import STREAM_PREFIX
 from jobledger.domain.job.records import Record
-from jobledger.domain.ledger import LEDGER_STREAM, LedgerCreated
 from jobledger.domain.quantities import SECOND
 from jobledger.domain.site import pilots
 from jobledger.domain.worker import WORKER_PREFIX, WorkerJoined
-from jobledger.projections import dispatches, queue
+from jobledger.projections import dispatches, queue, settings
 from jobledger.store import log
 from jobledger.store.database import Database
 
@@ -36,9 +35,7 @@ class PilotIndex:
 
     @cached_property
     def ledger(self) -> str:
-        created = log.read_stream(self._database, LEDGER_STREAM)[0].fact.data
-        assert isinstance(created, LedgerCreated)
-        return created.uuid
+        return settings.ledger_uuid(self._database)
 
     def periods(self) -> dict[tuple[str, str], list[Period]]:
         """By site and id."""
