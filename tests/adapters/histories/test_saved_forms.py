@@ -16,11 +16,19 @@ from tests.adapters.histories.samples import IN_UTC, PBSNODES, SACCT, SWF, items
         (SACCT, "1.50M", "1.50m"),
         (SWF, "UnixStartTime", "UNIXSTARTTIME"),
         (PBSNODES, "\n", " \n"),
+        (PBSNODES, "resources_available.mem", "Resources_Available.MEM"),
+        (samples.ACCOUNTING, "Resource_List.pmem", "resource_list.PMEM"),
+        (samples.ACCOUNTING, "account=", "ACCOUNT="),
+        (samples.QSTAT, "Job_Owner", "job_owner"),
+        (samples.QSTAT, "queue =", "\x1b[01;31m\x1b[Kqueue\x1b[m\x1b[K ="),
+        (samples.qstat_json(), '"Resource_List"', '"RESOURCE_LIST"'),
+        (samples.qstat_json(), '"ncpus"', '"NCPUS"'),
+        (samples.sacct_json(), '"user"', '"User"'),
         (samples.qstat_json(), '"ncpus": 8', '"ncpus": 8.0'),
     ],
     ids=lambda value: value[:12],
 )
-def test_blanks_and_letter_case_change_nothing(text, old, new):
+def test_blanks_colours_and_letter_case_change_nothing(text, old, new):
     assert old in text
     assert items(text.replace(old, new), **IN_UTC) == items(text, **IN_UTC)
 

@@ -110,7 +110,7 @@ def _entry(number: int, line: str) -> _Entry | Item:
         if native_id[-2:] == "[]":
             return Record(number, native_id, [])
         text = line[found.end() :]
-        fields = {"message": text.strip()} if kind == "A" else _fields(text)
+        fields = {"message": text.strip()} if kind == "A" else attributes.respelt(_fields(text))
         if type(line) is Unterminated and _is_torn(kind, text, fields):
             raise BadInput("it is cut short: import the file again once it is whole")
         wall = _minute(minute) + int(second)

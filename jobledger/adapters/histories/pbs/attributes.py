@@ -39,6 +39,33 @@ _SIGNS: tuple[tuple[str, Dialect], ...] = (
     ("Resource_List.neednodes", "torque"),
 )
 
+#: The names that are read here and have capitals.
+_CAPITALISED = {
+    name.lower(): name
+    for name in (
+        *("Account_Name", "Exit_status", "Hold_Types", "Job_Name", "Job_Owner", "Resource_List"),
+        *("Resource_Request_2", "Submit_arguments", "Variable_List"),
+    )
+}
+
+
+@lru_cache(maxsize=4096)
+def spelt(name: str) -> str:
+    """An attribute's name in PBS's own letter case, whatever an editor has made of it."""
+    if name == "exit_status":
+        return name  # Torque's `qstat` writes it so, and is known by that.
+    head, dot, rest = name.lower().partition(".")
+    return _CAPITALISED.get(head, head) + dot + rest
+
+
+@lru_cache(maxsize=256)
+def _are_spelt(names: tuple[str, ...]) -> bool:
+    return all(spelt(name) == name for name in names)
+
+
+def respelt(job: Attributes) -> Attributes:
+    return job if _are_spelt(tuple(job)) else {spelt(name): value for name, value in job.items()}
+
 
 def native_id(job_id: str) -> str:
     found = _JOB_ID.match(job_id)

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 from jobledger.adapters.histories.history import Rejected
 from jobledger.adapters.histories.json_stream import Member
-from jobledger.adapters.histories.pbs.attributes import Attributes
+from jobledger.adapters.histories.pbs.attributes import Attributes, spelt
 from jobledger.adapters.histories.text import LONGEST_RECORD, Line, Unterminated, Unusable, intact
 
 _ATTRIBUTE = re.compile(r"(?:[^\S\t]+|\t(?=\S+ = ))([\w.-]+)\s=(?:\s(.*)|$)", re.DOTALL)
+#: A pager or `grep --color` puts these around names.
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 #: They hold the user's environment, and so secrets.
 _DROPPED = ("Variable_List", "Submit_arguments", "submit_args", "argument_list")
 
@@ -32,6 +34,9 @@ def from_text(lines: Iterator[Line], heading: re.Pattern[str]) -> Iterator[Liste
     key: str | None = None
     for number, line in lines:
         size += len(line)
+        if "\x1b" in line and not _ATTRIBUTE.match(line):
+            plain = _COLOUR.sub("", line)
+            line = plain if heading.match(plain) or _ATTRIBUTE.match(plain) else line
         if found := heading.match(line):
             if listed:
                 yield _unwrapped(listed, wrapped)
@@ -42,7 +47,8 @@ def from_text(lines: Iterator[Line], heading: re.Pattern[str]) -> Iterator[Liste
             raise Unusable(listed.line, "this job or node is over 16 MiB long: remove it")
         elif found := _ATTRIBUTE.match(line):
             # A value with raw line ends can look like more attributes, so the first one stands.
-            key = None if found[1] in _DROPPED or found[1] in listed.attributes else found[1]
+            name = spelt(found[1])
+            key = None if name in _DROPPED or name in listed.attributes else name
             if key:
                 listed.attributes[key] = found[2] or ""
         elif type(line) is Unterminated and line.startswith(" "):
@@ -72,11 +78,11 @@ def from_json(members: Iterator[Member | Rejected]) -> Iterator[Listed | Rejecte
 
 def _flattened(tree: dict[str, Any]) -> Attributes:
     flat = {}
-    for key, value in tree.items():
-        if key in _DROPPED or value is None:
+    for given, value in tree.items():
+        if (key := spelt(given)) in _DROPPED or value is None:
             continue
         if isinstance(value, dict):
-            flat.update({f"{key}.{name}": str(inner) for name, inner in value.items()})
+            flat.update({spelt(f"{key}.{name}"): str(inner) for name, inner in value.items()})
         else:
             flat[key] = str(value)
     return flat

@@ -30,7 +30,7 @@ def read(listing: Iterator[Listed | Rejected]) -> Iterator[Item]:
 
 def _node(listed: Listed) -> Node:
     node = listed.attributes
-    state = first(node, "state", "State")
+    state = first(node, "state")
     if state is None:
         raise BadInput(f"node {listed.name[:60]!r} has no state")
     reported = _PHYSICAL_MEMORY.search(node.get("status", ""))

@@ -1,6 +1,7 @@
 """`sacct --json`. Since Slurm 23.02 many numbers are objects, and states are lists."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from jobledger.adapters.histories import figures
@@ -118,8 +119,15 @@ def _peak_memory(step: Any) -> int:
 
 def _at(tree: Any, *path: str) -> Any:
     for key in path:
-        tree = tree.get(key) if isinstance(tree, dict) else None
+        if not isinstance(tree, dict):
+            return None
+        tree = tree[key] if key in tree else tree.get(_in_any_case(key, tuple(tree)))
     return tree
+
+
+@lru_cache(maxsize=1024)
+def _in_any_case(key: str, keys: tuple[str, ...]) -> str | None:
+    return next((each for each in keys if each.lower() == key.lower()), None)
 
 
 def _list(tree: Any, *path: str) -> list[Any]:
