@@ -1,5 +1,6 @@
 """`model`."""
 
+from hashlib import sha256
 from typing import Any
 
 import click
@@ -53,11 +54,15 @@ def show(group: str, version: int, as_json: bool, **past: Any) -> None:
         terminal.say(f"\n{step.name} ({step.type}{job}{cached}){outcome}")
         lines = [f"{name} = {wording.brief(value)}" for name, value in source.values.items()]
         for verb, digests in (("read", step.inputs), ("wrote", step.outputs)):
-            lines += [
-                f"{verb} {place} (SHA-256 {digest[:12]})" for place, digest in digests.items()
-            ]
+            lines += [f"{verb} {at} ({_contents(digest)})" for at, digest in digests.items() if at]
         for line in lines:
             print(f"    {terminal.printable(line)}")
+
+
+def _contents(digest: str) -> str:
+    if digest == sha256().hexdigest():
+        return "empty or absent"
+    return f"SHA-256 {digest[:12]}" if digest else "no digest"
 
 
 @model.command()

@@ -45,7 +45,7 @@ class Inputs:
 
     def digest(self, source: Source) -> str:
         """Nothing is fetched from S3 for it but a manifest."""
-        return _digest(self._items(source))
+        return self._digest(source, self._items(source))
 
     def bring(self, source: Source, into: str, spare: str) -> str:
         """Gives the digest of what was copied, since the original may have changed by now."""
@@ -56,11 +56,19 @@ class Inputs:
                 os.makedirs(os.path.dirname(copy), exist_ok=True)
                 self._copy(item, copy)
                 copies[name] = item if item.tag else _Item(copy)
-            digest = _digest(copies)
+            digest = self._digest(source, copies)
             for name in items if source.kind == "archive" else ():
                 _unpack(source.uri, f"{archives}/{name}", into)
         has_moved = any(item.tag for item in items.values()) and self._items(source) != items
         return contents.UNSEEN if has_moved else digest
+
+    def _digest(self, source: Source, items: Mapping[str, _Item]) -> str:
+        """A URI that stands for one file has that file's own SHA-256, which anybody can check."""
+        files = {name: item.place for name, item in items.items() if item.tag is None}
+        is_one = len(files) == 1 and source.kind != "manifest"
+        if is_one and os.path.isfile(self._path(source.uri)):
+            files = {"": files.popitem()[1]}
+        return contents.tree(files, {name: item.tag for name, item in items.items() if item.tag})
 
     def _items(self, source: Source) -> dict[str, _Item]:
         """By their names in the step's layout."""
@@ -156,11 +164,6 @@ class Inputs:
             raise BadInput(f"S3 has no {uri}: put it there, {remedy}") from None
         except (Refused, OSError) as error:
             raise Refused(f"cannot read {uri} from S3: {error}; mend that, {remedy}") from None
-
-
-def _digest(items: Mapping[str, _Item]) -> str:
-    files = {name: item.place for name, item in items.items() if item.tag is None}
-    return contents.tree(files, {name: item.tag for name, item in items.items() if item.tag})
 
 
 def _unpack(uri: str, archive: str, into: str) -> None:

@@ -135,10 +135,10 @@ class TaskStep(Step):
 
     def _digest(self, uri: str, sources: dict[str, str] | None = None) -> str:
         """With `sources`, as it will be when they are stored: another run may write there too."""
-        found = buckets.files(path := self._target(uri))
+        found = {"": path} if os.path.isfile(path := self._target(uri)) else buckets.files(path)
         for target, source in (sources or {}).items():
             if target == path:
-                found = {os.path.basename(path): source}
+                found = {"": source}
             elif target.startswith(f"{path}/"):
                 found[target[len(path) + 1 :]] = source
         return contents.tree(found)

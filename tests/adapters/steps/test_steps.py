@@ -2,16 +2,17 @@
 
 import os
 import tarfile
+from hashlib import sha256
 
 import pytest
 from msgspec import json
 
-from jobledger.adapters.steps import contents, shell_words
+from jobledger.adapters.steps import shell_words
 from jobledger.adapters.steps.inputs import Inputs
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.work import PropertyFile
-from tests.adapters.steps.runs import TRAIN, pack, processing, transform
+from tests.adapters.steps.runs import TRAIN, pack, processing, step, transform
 from tests.conftest import tool
 
 
@@ -54,6 +55,20 @@ def test_changed_code_at_the_same_uri_misses_the_cache(run, workdir):
         assert not result.cached
         assert json.decode(result.properties)["FinalMetricDataList"][0]["Value"] == loss
     assert run("Training", TRAIN, **placement).cached
+
+
+def test_a_lineage_gives_a_files_own_digest_and_none_of_what_is_absent(
+    on_host, ledger, cli, workdir
+):
+    pack("code.tgz", {"fit.sh": "echo > $SM_MODEL_DIR/m"})
+    plain = step("plain", "Job", {"command": ["sh", "-c", "cd ."], "writes": [f"{workdir}/never"]})
+    keep = {"ModelPackageGroupName": "g"}
+    on_host("Training", TRAIN, plain, step("keep", "RegisterModel", keep, after=("plain", "a")))
+    shown = cli("model", "show", "g", 1).stdout
+    for file in (workdir / "code.tgz", *workdir.glob("out/*/output/model.tar.gz")):
+        assert f"{file.name} (SHA-256 {sha256(file.read_bytes()).hexdigest()[:12]})" in shown
+    assert shown.count("SHA-256") == 2 and "read  " not in shown
+    assert "/never (no digest)" in shown and "output.tar.gz (empty or absent)" in shown
 
 
 def test_an_output_that_is_not_mapped_is_refused_before_anything_runs(run):
@@ -162,7 +177,7 @@ def test_an_input_that_is_edited_before_it_is_copied_gets_the_copys_digest(
     monkeypatch.setattr(Inputs, "_copy", lambda *a: (workdir / "in").write_text("new") and copy(*a))
     inputs = on_host("Processing", processing()).inputs
     assert (workdir / "out/in").read_text() == "new"
-    assert inputs == {"s3://b/in": contents.tree({"in": "out/in"})}
+    assert inputs == {"s3://b/in": sha256(b"new").hexdigest()}
 
 
 @pytest.mark.parametrize(

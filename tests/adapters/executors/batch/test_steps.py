@@ -48,7 +48,7 @@ def test_a_step_is_adopted_and_not_run_again(
     result = runs.result()
     assert (texts("out"), list(result.documents)) == ({"in": "x", "r": "1\n"}, ["r"])
     assert (len(probe.runs()), ledger.job(runs.stage().job).attempt) == (1, 1)
-    assert result.inputs == {"s3://b/in": contents.tree({"in": "out/in"})}
+    assert result.inputs == {"s3://b/in": contents.tree({"": "out/in"})}
     hpc.stop()
     assert not spooled()
 
