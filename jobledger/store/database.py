@@ -167,11 +167,14 @@ class Database:
 
     def _send(self) -> None:
         requests, self._queued = self._queued, []
-        self._opened()
+        link = self._opened().pgconn
         try:
             self._wire.send(requests)
         except BaseException as error:
-            raise self._translate(error) from None
+            translated = self._translate(error)
+            if self._in_transaction and link.transaction_status == pq.TransactionStatus.IDLE:
+                self.close()  # BEGIN was never sent, so whatever followed would commit alone.
+            raise translated from None
 
     def receive(self) -> Row:
         """The first row of the statement that `send` started, as text; [] if it has none."""

@@ -3,6 +3,7 @@
 from contextlib import closing, suppress
 
 import pytest
+from psycopg.errors import UndefinedColumn
 
 from jobledger.domain.errors import Refused, Unreachable
 from jobledger.domain.job.spec import Spec
@@ -45,6 +46,15 @@ def test_a_swallowed_error_does_not_pass_for_a_commit(database):
         database.queue(ADD, b"1")
         with suppress(Conflict):
             database.call(ADD, b"1")
+    assert database.call(COUNT) == [b"0"]
+
+
+def test_a_transaction_that_fails_before_it_is_sent_does_not_go_on_without_its_begin(database):
+    with pytest.raises(Unreachable), database.transaction():
+        database.queue(ADD, b"1")
+        with suppress(UndefinedColumn):
+            database.call(b"SELECT what_cannot_be_prepared")
+        database.call(ADD, b"2")
     assert database.call(COUNT) == [b"0"]
 
 
