@@ -8,7 +8,6 @@ from jobledger.domain.errors import NotFound
 from jobledger.domain.event import Fact
 from jobledger.domain.job import decisions
 from jobledger.domain.job.state import ACTIVE, Job
-from jobledger.domain.ledger import LEDGER_STREAM, LedgerCreated
 from jobledger.domain.quantities import SECOND
 from jobledger.domain.site.decisions import admit_worker
 from jobledger.domain.worker import WORKER_PREFIX, WorkerJoined
@@ -38,9 +37,9 @@ def join(database: Database, joined: WorkerJoined) -> Membership:
         return worker
 
     worker = decide(database, "", use_case)
-    created = log.read_stream(database, LEDGER_STREAM)[0].fact.data
-    assert isinstance(created, LedgerCreated)
-    return Membership(worker, created.uuid, database.now(), settings.site(database, joined.site))
+    return Membership(
+        worker, settings.ledger_uuid(database), database.now(), settings.site(database, joined.site)
+    )
 
 
 def leave(database: Database, worker: str, reason: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from jobledger.adapters.formats.experiments.section import File, Section, Start
 from jobledger.adapters.formats.pipelines import native
-from jobledger.adapters.formats.reading import Source
+from jobledger.adapters.formats.source import Source
 from jobledger.domain.errors import BadInput
 from jobledger.domain.pipeline import graph
 from jobledger.domain.pipeline.definition import Branch, Definition, Parameter

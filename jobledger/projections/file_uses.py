@@ -102,7 +102,7 @@ def _uses(event: Recorded) -> Iterator[Use]:
         case experiment.ExperimentStarted():
             yield from _planned("experiment", id, data.sandbox, data.plan.trial)
         case pipeline.StepPlanned(step=step):
-            its = step.plan.trial if step.plan else step.job
+            its = step.spec
             yield from _planned("pipeline", id.partition(".")[0], data.sandbox, its)
         case pipeline.StepSucceeded():
             yield from (Use("record", 0, WHOLE, digest) for digest in data.documents.values())

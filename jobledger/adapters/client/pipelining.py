@@ -85,7 +85,7 @@ class Pipelining(Running):
         packed: dict[tuple[str, ...], LocalFiles] = {}
         files, inherits = {}, False
         for place, step in enumerate(definition.steps):
-            if spec := step.plan.trial if step.plan else step.job:
+            if spec := step.spec:
                 inherits |= bool(spec.inherit_env)
                 if paths := tuple(filter(is_local_file, spec.input_sandbox)):
                     if paths not in packed:

@@ -16,7 +16,7 @@ from jobledger.domain.site.state import Site
 from jobledger.engine.messages import SiteChange
 
 if TYPE_CHECKING:
-    from jobledger.adapters.formats.reading import Reading
+    from jobledger.adapters.formats.source import Reading
 
 #: What a Pegasus catalog cannot say, and so does not take away.
 _OURS = ("options", "tags", "cpus", "memory", "gpus", "resources", "walltime")
@@ -45,7 +45,8 @@ class Siting(Connection):
 
         A name that is taken is refused, unless `update` is set.
         """
-        from jobledger.adapters.formats.reading import Reading, read_sites
+        from jobledger.adapters.formats.reading import read_sites
+        from jobledger.adapters.formats.source import Reading
 
         reading = file if isinstance(file, Reading) else read_sites(file)
         if reading.credentials:

@@ -85,7 +85,7 @@ def show(definition: Definition, graph: Graph) -> None:
 
 def _does(step: Step) -> str:
     given = json.decode(step.arguments)
-    job = step.plan.trial if step.plan else step.job
+    job = step.spec
     if step.type == "Condition":
         return " and ".join(map(_condition, given["Conditions"]))
     if job and (step.plan or step.type == "Job"):

@@ -6,7 +6,8 @@ from msgspec import json
 from jobledger.adapters.client import views
 from jobledger.adapters.commands import data, plan_wording, site_wording, terminal, wording
 from jobledger.adapters.commands.command import command
-from jobledger.adapters.formats.reading import Reading, load, read_file
+from jobledger.adapters.formats.reading import read_file
+from jobledger.adapters.formats.source import Reading, load
 from jobledger.domain.pipeline.definition import Definition
 
 

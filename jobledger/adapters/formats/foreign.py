@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from jobledger.adapters.formats.reading import Format, Reading, Source
+from jobledger.adapters.formats.source import Format, Reading, Source
 
 _SCHEDULERS = {
     r"\$[ \t]+-\w": "Grid Engine",

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from jobledger.adapters.formats.reading import Source
+from jobledger.adapters.formats.source import Source
 from jobledger.domain import strict_json
 
 DEEPEST = 100

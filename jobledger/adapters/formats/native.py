@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from jobledger.adapters.formats import json_tree, placeholders
-from jobledger.adapters.formats.reading import Format, Reading, Source
+from jobledger.adapters.formats.source import Format, Reading, Source
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.spec import Origin, Spec
 

@@ -8,8 +8,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from jobledger.adapters.formats import reading, yaml_tree
+from jobledger.adapters.formats import yaml_tree
 from jobledger.adapters.formats.sites import fields
+from jobledger.adapters.formats.source import load
 from jobledger.domain.errors import BadInput
 from jobledger.domain.quantities import parse_duration
 from jobledger.domain.simulation.scenario import SETTINGS, BadChange, Scenario, SiteEdit, at
@@ -26,7 +27,7 @@ _TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "
 @contextmanager
 def opened(path: str) -> Iterator[Scenario]:
     """A change that proves impossible within the block is reported with its line."""
-    source = reading.load(path, "Name a YAML file with the changes to try")
+    source = load(path, "Name a YAML file with the changes to try")
     documents = yaml_tree.load(source, ())
     if len(documents) > 1:
         raise source.error(yaml_tree.line_of(source, [1]), "write one document: remove the ---")

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from jobledger.adapters.formats.json_tree import DEEPEST, TOO_DEEP, not_unicode
-from jobledger.adapters.formats.reading import Source
+from jobledger.adapters.formats.source import Source
 from jobledger.domain.errors import BadInput
 
 MOST_CHARACTERS = 32 << 20

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from jobledger.adapters.formats import yaml_nodes
-from jobledger.adapters.formats.reading import Source
+from jobledger.adapters.formats.source import Source
 from jobledger.adapters.formats.yaml_nodes import MERGE, Node
 from jobledger.domain.errors import BadInput
 

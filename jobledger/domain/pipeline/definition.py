@@ -64,6 +64,11 @@ class Step(Struct, frozen=True, omit_defaults=True):
     #: Seconds for which an earlier result may be used. None is for ever.
     cache_expiry: float | None = None
 
+    @property
+    def spec(self) -> Spec | None:
+        """What its job, or each of its trials, is made from."""
+        return self.plan.trial if self.plan else self.job
+
 
 class Definition(Struct, frozen=True, omit_defaults=True):
     #: Flat: the steps of a Condition's branches are here too.

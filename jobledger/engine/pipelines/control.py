@@ -36,10 +36,6 @@ from jobledger.store.database import Database
 _NO_FILES = LocalFiles()
 
 
-def _spec_of(step: Step) -> Spec | None:
-    return step.plan.trial if step.plan else step.job
-
-
 def _described(database: Database, site: str | None) -> Description:
     site = site or settings.policy(database)[0].default_site
     return settings.site(database, site).description if site else UNDESCRIBED
@@ -53,7 +49,7 @@ def start(database: Database, submitter: Submitter, kickoff: Kickoff) -> int:
     site_at, directory = cache(partial(_described, database)), kickoff.context.directory
     graph.refuse(preflight(definition, values, kickoff.placement, site_at, directory))
     context = submitter.record_context(kickoff.context)
-    naming.announce(database, map(_spec_of, definition.steps))
+    naming.announce(database, (step.spec for step in definition.steps))
     steps = _vetted(submitter, kickoff, context)
     plans = [
         events.StepPlanned(
@@ -83,7 +79,7 @@ def start(database: Database, submitter: Submitter, kickoff: Kickoff) -> int:
             stage = begin_stage(run.number, place, fact := Fact(changes.now, plan))
             changes.begin_document(STEPS, stage, fact, wake=False)
         names = {plan.sandbox for plan in chunk}.union(
-            *(naming.stored_sandboxes(_spec_of(plan.step)) for plan in chunk)
+            *(naming.stored_sandboxes(plan.step.spec) for plan in chunk)
         )
         sandboxes.mark_assigned(database, {(owner, name) for name in names if name})
         if first + CHUNK >= len(plans):
@@ -125,7 +121,7 @@ def _vetted(submitter: Submitter, kickoff: Kickoff, context: str) -> list[Step]:
 
 
 def _inherited_names(steps: Sequence[Step]) -> set[str]:
-    return {name for step in steps if (spec := _spec_of(step)) for name in spec.inherit_env}
+    return {name for step in steps if (spec := step.spec) for name in spec.inherit_env}
 
 
 def _keep_environment(

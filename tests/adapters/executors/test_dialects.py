@@ -9,8 +9,8 @@ from jobledger.adapters.executors.local.dialects import invocation
 from jobledger.adapters.executors.local.invocation import Setting
 from jobledger.adapters.formats.jdl.reader import FORMAT as JDL
 from jobledger.adapters.formats.pbs.reader import FORMAT as PBS
-from jobledger.adapters.formats.reading import Source
 from jobledger.adapters.formats.slurm.reader import FORMAT as SLURM
+from jobledger.adapters.formats.source import Source
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.ids import WHOLE
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from jobledger.adapters.formats import foreign
 from jobledger.adapters.formats.jdl import reader as jdl
 from jobledger.adapters.formats.pbs import reader as pbs
-from jobledger.adapters.formats.reading import Source, load
 from jobledger.adapters.formats.slurm import reader as slurm
+from jobledger.adapters.formats.source import Source, load
 from jobledger.domain.errors import BadInput
 
 FORMATS = [jdl.FORMAT, pbs.FORMAT, slurm.FORMAT, foreign.FORMAT]

@@ -1,7 +1,7 @@
 import pytest
 
-from jobledger.adapters.formats.reading import Source
 from jobledger.adapters.formats.slurm.reader import FORMAT
+from jobledger.adapters.formats.source import Source
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.spec import Array, Dependency
 

@@ -7,12 +7,12 @@ from math import ceil
 
 from jobledger.adapters.executors.batch.scheduler import Request
 from jobledger.adapters.executors.local.dialects.script import Layout, layout
-from jobledger.adapters.formats.reading import Source
 from jobledger.adapters.formats.scripts.draft import Draft
 from jobledger.adapters.formats.scripts.header import Directive
 from jobledger.adapters.formats.scripts.options import Option, split_options
 from jobledger.adapters.formats.slurm import request as amounts
 from jobledger.adapters.formats.slurm.sbatch import Sbatch
+from jobledger.adapters.formats.source import Source
 from jobledger.domain.errors import BadInput, Refused
 
 _MIB = 1 << 20

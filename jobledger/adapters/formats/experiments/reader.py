@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING, Literal
 
 from jobledger.adapters.formats.json_tree import not_unicode
-from jobledger.adapters.formats.reading import Format, Reading, Source
+from jobledger.adapters.formats.source import Format, Reading, Source
 from jobledger.domain.errors import BadInput
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from jobledger.adapters.formats import json_tree, yaml_tree
 from jobledger.adapters.formats.placeholders import find_placeholder
-from jobledger.adapters.formats.reading import Source
+from jobledger.adapters.formats.source import Source
 from jobledger.domain.errors import BadInput
 from jobledger.domain.experiment.space import Place
 from jobledger.domain.pipeline.definition import MOST_STEPS

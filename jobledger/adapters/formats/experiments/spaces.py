@@ -3,7 +3,7 @@
 from msgspec import Raw
 
 from jobledger.adapters.formats.experiments.section import File, Section, document_of
-from jobledger.adapters.formats.reading import load
+from jobledger.adapters.formats.source import load
 from jobledger.domain import strict_json
 from jobledger.domain.errors import BadInput
 from jobledger.domain.experiment import space

@@ -17,7 +17,7 @@ from jobledger.adapters.formats.jdl.parameters import (
 )
 from jobledger.adapters.formats.jdl.syntax import Attribute, Record, parse
 from jobledger.adapters.formats.placeholders import find_placeholder, unfilled
-from jobledger.adapters.formats.reading import Reading, Source
+from jobledger.adapters.formats.source import Reading, Source
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.spec import Origin, Spec
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from jobledger.adapters.formats.jdl.syntax import Attribute, Record, Value
-from jobledger.adapters.formats.reading import Source
+from jobledger.adapters.formats.source import Source
 from jobledger.domain.errors import BadInput
 from jobledger.domain.resources.value import parse_count
 

@@ -2,7 +2,7 @@
 
 import re
 
-from jobledger.adapters.formats.reading import Format, Reading, Source
+from jobledger.adapters.formats.source import Format, Reading, Source
 
 #: Comments, a template's tags and an opening bracket, then `Name =`.
 _OPENING = re.compile(

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
 from jobledger.adapters.formats.placeholders import find_placeholder, unfilled
-from jobledger.adapters.formats.reading import Source
+from jobledger.adapters.formats.source import Source
 
 MAX_DEPTH = 16
 MAX_TOKENS = 500_000

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from jobledger.adapters.formats import yaml_tree
 from jobledger.adapters.formats.placeholders import find_placeholder, unfilled
-from jobledger.adapters.formats.reading import Source
+from jobledger.adapters.formats.source import Source
 from jobledger.domain.errors import BadInput
 
 _QUANTITY = re.compile(r"\+?((?:\d{1,20}\.?\d{0,9}|\.\d{1,9})(?:[eE][+-]?\d)?)(\w*)", re.ASCII)

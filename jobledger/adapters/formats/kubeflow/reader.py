@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from jobledger.adapters.formats.reading import Format, Reading, Source
+from jobledger.adapters.formats.source import Format, Reading, Source
 
 if TYPE_CHECKING:
     from jobledger.adapters.formats.kubeflow.node import Node

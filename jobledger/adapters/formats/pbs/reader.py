@@ -7,12 +7,12 @@ import shlex
 from msgspec.structs import replace
 
 from jobledger.adapters.formats.pbs.request import Request
-from jobledger.adapters.formats.reading import Format, Reading, Source
 from jobledger.adapters.formats.scripts.dependencies import dependencies
 from jobledger.adapters.formats.scripts.draft import Draft
 from jobledger.adapters.formats.scripts.header import shebang, sureness
 from jobledger.adapters.formats.scripts.options import Option
 from jobledger.adapters.formats.scripts.start_time import qsub_time
+from jobledger.adapters.formats.source import Format, Reading, Source
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.spec import Array
 from jobledger.domain.resources.lists import VariableList, quote, split

@@ -12,7 +12,7 @@ from jobledger.adapters.formats.experiments.section import File, Section
 from jobledger.adapters.formats.pipelines.reader import document_of
 from jobledger.adapters.formats.pipelines.shapes import shaped
 from jobledger.adapters.formats.pipelines.tasks import Task, workflow
-from jobledger.adapters.formats.reading import load
+from jobledger.adapters.formats.source import load
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.pipeline.definition import Definition

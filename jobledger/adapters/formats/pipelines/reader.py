@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any, Literal
 
 from jobledger.adapters.formats import json_tree
-from jobledger.adapters.formats.reading import Format, Reading, Source
+from jobledger.adapters.formats.source import Format, Reading, Source
 from jobledger.domain.errors import BadInput
 
 Kind = Literal["pipeline", "sagemaker", "pegasus", "wfformat", "step-functions", "dax"]

@@ -8,7 +8,7 @@ from msgspec import json
 from jobledger.adapters.formats import json_tree
 from jobledger.adapters.formats.experiments.section import File, Section, Start
 from jobledger.adapters.formats.pipelines import native, sagemaker
-from jobledger.adapters.formats.reading import Reading, Source
+from jobledger.adapters.formats.source import Reading, Source
 
 
 class _Sent(File):

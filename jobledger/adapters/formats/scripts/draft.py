@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import Any, Literal
 
 from jobledger.adapters.formats.placeholders import refuse_placeholder
-from jobledger.adapters.formats.reading import Reading, Source
 from jobledger.adapters.formats.scripts.header import read_header
 from jobledger.adapters.formats.scripts.options import Option, Syntax, split_options
+from jobledger.adapters.formats.source import Reading, Source
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.spec import Origin, Script, Spec
 from jobledger.domain.resources.lists import VariableList

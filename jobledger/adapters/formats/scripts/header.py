@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from jobledger.adapters.formats.placeholders import find_placeholder, unfilled
-from jobledger.adapters.formats.reading import Source
+from jobledger.adapters.formats.source import Source
 
 PREFIXES = {"pbs": "#PBS", "slurm": "#SBATCH"}
 MAX_DIRECTIVES = 1_000

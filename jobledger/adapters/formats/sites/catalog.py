@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from pydantic import ValidationError
 
 from jobledger.adapters.formats.placeholders import find_placeholder, unfilled
-from jobledger.adapters.formats.reading import Reading, Source
 from jobledger.adapters.formats.sites import fields, pegasus
+from jobledger.adapters.formats.source import Reading, Source
 from jobledger.domain.errors import BadInput
 from jobledger.domain.site import credentials, decisions
 from jobledger.domain.site.credentials import Place

@@ -3,7 +3,7 @@
 import json
 import re
 
-from jobledger.adapters.formats.reading import Format, Reading, Source
+from jobledger.adapters.formats.source import Format, Reading, Source
 
 _XML = re.compile(r"\s*+<(?s:.*?)(?<=[<:])sitecatalog\b")
 _INDENT = re.compile(r"(?m)^( *+)(?![#%\n]|---|//|```)")

@@ -4,7 +4,7 @@ import os
 import re
 from typing import Any
 
-from jobledger.adapters.formats.reading import Source
+from jobledger.adapters.formats.source import Source
 
 _REFERENCE = re.compile(r"\\\$\{|\$\{([\w.:/=?+-]{1,256})\}")
 #: Braces mean something to YAML, and characters for private use mean nothing to any parser.

@@ -8,9 +8,9 @@ from xml.sax.xmlreader import AttributesImpl, Locator
 
 from defusedxml import DefusedXmlException, sax
 
-from jobledger.adapters.formats.reading import Reading, Source
 from jobledger.adapters.formats.sites import fields, pegasus, variables
 from jobledger.adapters.formats.sites.catalog import Catalog, refuse_template
+from jobledger.adapters.formats.source import Reading, Source
 from jobledger.domain.site.credentials import Place
 
 _DEEPEST = 8

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from jobledger.adapters.formats import yaml_tree
-from jobledger.adapters.formats.reading import Reading, Source
 from jobledger.adapters.formats.sites import fields, variables
 from jobledger.adapters.formats.sites.catalog import Catalog, refuse_template
+from jobledger.adapters.formats.source import Reading, Source
 from jobledger.domain.errors import BadInput
 from jobledger.domain.site.credentials import Place
 

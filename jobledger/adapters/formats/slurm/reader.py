@@ -3,7 +3,6 @@
 import re
 import signal
 
-from jobledger.adapters.formats.reading import Format, Reading, Source
 from jobledger.adapters.formats.scripts.dependencies import dependencies
 from jobledger.adapters.formats.scripts.draft import Draft
 from jobledger.adapters.formats.scripts.header import shebang, sureness
@@ -12,6 +11,7 @@ from jobledger.adapters.formats.scripts.start_time import sbatch_time
 from jobledger.adapters.formats.slurm.request import REQUESTS, Request
 from jobledger.adapters.formats.slurm.sbatch import Sbatch
 from jobledger.adapters.formats.slurm.values import parse_time_limit
+from jobledger.adapters.formats.source import Format, Reading, Source
 from jobledger.domain.capacity import resource_name_problem
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.spec import Array, Dependency

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from jobledger.adapters.executors.batch.scheduler import Request
 from jobledger.adapters.formats.pbs.reader import Qsub, attributes_of
-from jobledger.adapters.formats.reading import Source
 from jobledger.adapters.formats.scripts.header import Directive, read_header
 from jobledger.adapters.formats.scripts.options import Option, split_options
+from jobledger.adapters.formats.source import Source
 from jobledger.domain.errors import BadInput
 from jobledger.domain.resources.select import Nodes, Select
 

@@ -73,7 +73,7 @@ def start_pipeline(ledger: Client, body: NewPipeline) -> StartedPipeline:
     reading = sent.read(body.pipeline)
     assert reading.pipeline is not None
     for step in reading.pipeline.steps:
-        if spec := step.plan.trial if step.plan else step.job:
+        if spec := step.spec:
             try:
                 submitting.check(spec, body.environment)
             except BadInput as error:

@@ -8,8 +8,9 @@ from jobledger.adapters.executors.batch import sbatch
 from jobledger.adapters.executors.batch.pbs.directives import arguments
 from jobledger.adapters.executors.batch.scheduler import Request
 from jobledger.adapters.formats.pbs.reader import FORMAT as PBS
-from jobledger.adapters.formats.reading import Source, read_file
+from jobledger.adapters.formats.reading import read_file
 from jobledger.adapters.formats.slurm.reader import FORMAT as SLURM
+from jobledger.adapters.formats.source import Source
 from jobledger.domain.errors import BadInput, Refused
 
 PLAIN = Request("jl-1", "/log")
