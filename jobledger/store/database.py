@@ -46,6 +46,7 @@ class Database:
         self._queued: list[Request] = []
         self._afterwards: list[Request] = []
         self._clock_reading: Request | None = None
+        self._failure: Exception | None = None
         self._clock_offset = 0
         self._set_up = False
         #: The token's identity that events are recorded as, in place of the database role.
@@ -240,12 +241,12 @@ class Database:
             yield
             return
         link = self._opened().pgconn
-        self._in_transaction, self._queued = True, [*map(Request, _BEGIN)]
+        self._in_transaction, self._queued, self._failure = True, [*map(Request, _BEGIN)], None
         try:
             yield
             # The server would answer COMMIT with a silent rollback.
             if self._opened() and link.transaction_status == pq.TransactionStatus.INERROR:
-                raise Refused("the database refused part of the change, so none of it was made")
+                raise self._failure or Refused("the database refused part of the change")
             self._queued += [Request(b"COMMIT"), *self._afterwards]
             self.flush()
         except BaseException:
@@ -289,22 +290,29 @@ class Database:
             self.close()
         if not isinstance(error, psycopg.Error):
             return error
-        said = first_line(error)
         if lost:
-            return Unreachable(f"lost the connection to the ledger: {said}")
-        if isinstance(error, errors.UniqueViolation):
-            return Conflict(said)
-        if isinstance(error, errors.LockNotAvailable | errors.DeadlockDetected):
-            return Busy("the ledger is locked by another client; try again")
-        if isinstance(error, errors.UntranslatableCharacter) or "NUL" in said:
-            return BadInput("a name, label or reason holds a NUL character: remove it")
-        if isinstance(error, errors.DataError | errors.ProgramLimitExceeded):
-            return BadInput(f"the ledger cannot store that: {said}")
-        if isinstance(error, errors.InsufficientPrivilege | errors.ReadOnlySqlTransaction):
-            return Refused(f"the database does not allow that: {said}")
-        if isinstance(error, errors.OperationalError):
-            return Unreachable(f"the ledger's database cannot go on: {said}")
-        return error
+            return Unreachable(f"lost the connection to the ledger: {first_line(error)}")
+        # After one error the server refuses the rest of a transaction, without saying why.
+        if not (self._failure and isinstance(error, errors.InFailedSqlTransaction)):
+            self._failure = _in_our_words(error)
+        return self._failure
+
+
+def _in_our_words(error: psycopg.Error) -> Exception:
+    said = first_line(error)
+    if isinstance(error, errors.UniqueViolation):
+        return Conflict(said)
+    if isinstance(error, errors.LockNotAvailable | errors.DeadlockDetected):
+        return Busy("the ledger is locked by another client; try again")
+    if isinstance(error, errors.UntranslatableCharacter) or "NUL" in said:
+        return BadInput("a name, label or reason holds a NUL character: remove it")
+    if isinstance(error, errors.DataError | errors.ProgramLimitExceeded):
+        return BadInput(f"the ledger cannot store that: {said}")
+    if isinstance(error, errors.InsufficientPrivilege | errors.ReadOnlySqlTransaction):
+        return Refused(f"the database does not allow that: {said}")
+    if isinstance(error, errors.OperationalError):
+        return Unreachable(f"the ledger's database cannot go on: {said}")
+    return error
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 import pytest
 from psycopg.errors import UndefinedColumn
 
-from jobledger.domain.errors import Refused, Unreachable
+from jobledger.domain.errors import Unreachable
 from jobledger.domain.job.spec import Spec
 from jobledger.store.database import Conflict, Database
 
@@ -41,11 +41,14 @@ def test_an_error_in_a_queued_statement_stops_the_commit(database):
     assert database.call(COUNT) == [b"0"]
 
 
-def test_a_swallowed_error_does_not_pass_for_a_commit(database):
-    with pytest.raises(Refused, match="none of it was made"), database.transaction():
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_a_swallowed_error_comes_back_and_does_not_pass_for_a_commit(database, goes_on):
+    with pytest.raises(Conflict, match="unsettled_pkey"), database.transaction():
         database.queue(ADD, b"1")
         with suppress(Conflict):
             database.call(ADD, b"1")
+        if goes_on:
+            database.call(COUNT)
     assert database.call(COUNT) == [b"0"]
 
 
