@@ -114,6 +114,9 @@ class Collecting:
     def _conclude_all(
         self, attempts: list[Attempt], outputs: list[Output], port: Port
     ) -> list[End]:
+        # The scheduler may still hold a job that it did not list, and would run it after its end.
+        if unbegun := [a.token for a in attempts if a.started_at is None and not a.is_stop_sent]:
+            self._cluster.spool.revoke(unbegun)
         files = [file for output in outputs for file in output.files(*_LAST_FILES)]
         files += [(each.token, log) for each in attempts for log in self._logs(each)]
         self._mirror.fetch(files, is_final=True)
