@@ -137,7 +137,9 @@ class Watcher:
 
         said = [(_gist(record), record) for record in (*ended, *listed)]
         self._unsent += [*inferred, *(r for gist, r in said if r.facts and gist not in self._said)]
-        self._said = {gist for gist, _ in said}
+        # Two states of one second have no order, so a change this soon is told again later.
+        is_tie = self._period is not None and self._period[1] == now
+        self._said = {gist for gist, _ in said if not is_tie or gist in self._said}
         self._period = (self._period[0] if self._period else now), now
         poll.jobs, poll.nodes = len(listed), len(nodes)
         # By its id alone, a job may yet turn out to be one of our own.

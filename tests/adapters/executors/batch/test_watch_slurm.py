@@ -83,6 +83,7 @@ def test_every_job_is_recorded_as_it_stands_and_only_once(ledger, cli, slurm, sb
     slurm.run("scontrol", "update", f"job={held}", "partition=closed")
     slurm.run("scontrol", "release", held)
     reach(CANCELLED=[running])
+    time.sleep(1)  # A poll is dated to the second.
     ledger.watch_site("hpc", once=True)
     assert (job(running).state, job(held).state, job(held).queue) == (
         "cancelled",
