@@ -74,12 +74,19 @@ class Wire:
     def receive(self) -> pq.abc.PGresult:
         """Give each request that was sent its result, and return the last."""
         requests, self._sent = self._sent, ()
-        results = [self._result() for _ in requests]
-        if len(requests) > 1:
-            while self._link.status == pq.ConnStatus.OK:
+        results: list[pq.abc.PGresult | None] = []
+        try:
+            for _ in requests:
+                results.append(self._result())
+            while len(requests) > 1 and self._link.status == pq.ConnStatus.OK:
                 if (result := self._next()) is not None and result.status == _SYNC:
                     self._link.exit_pipeline_mode()
                     break
+        except psycopg.OperationalError:
+            # A server that hangs up may have said why.
+            for result in results:
+                _checked(result)
+            raise
         for request, result in zip(requests, results, strict=True):
             request.result = result = _checked(result)
         return result  # type: ignore[return-value]
@@ -115,9 +122,13 @@ class Wire:
     def _result(self) -> pq.abc.PGresult | None:
         """A statement can fail after it has given its rows, when its own commit does."""
         kept = None
-        while (result := self._next()) is not None:
+        try:
+            while (result := self._next()) is not None:
+                if kept is None or kept.status != _ERROR:
+                    kept = result
+        except psycopg.OperationalError:
             if kept is None or kept.status != _ERROR:
-                kept = result
+                raise
         return kept
 
 

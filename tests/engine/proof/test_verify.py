@@ -259,9 +259,9 @@ def test_keys_made_by_openssl_sign_and_verify(ledger, grow):
     subprocess.run(["openssl", "genpkey", "-algorithm", "ed25519", "-out", "key"], check=True)
     subprocess.run(["openssl", "pkey", "-in", "key", "-pubout", "-out", "public"], check=True)
     assert ledger.verify(ledger.checkpoint("key"), public_keys=["public"]).checkpointed == 6
-    for not_a_private_key in "public", "absent":
-        with pytest.raises(BadInput, match="not a readable Ed25519"):
-            ledger.checkpoint(not_a_private_key)
+    for name, said in ("public", "not a readable Ed25519"), ("absent", "absent: No such file"):
+        with pytest.raises(BadInput, match=said):
+            ledger.checkpoint(name)
 
 
 @pytest.mark.parametrize("field", ["ledger", "size", "root", "time", "public_key", "signature"])
