@@ -1,8 +1,9 @@
 """The `jobs` projection: each job's folded state, written with the events that change it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from msgspec import json
+from msgspec import json, to_builtins
 
 from jobledger.domain.event import Recorded
 from jobledger.domain.job import observed
@@ -27,6 +28,13 @@ INSERT INTO jobledger.jobs (number, element, {", ".join(_COLUMNS)})
 SELECT last_job + generate_series(first, last), element, {", ".join(_COLUMNS)}
 FROM head, json_populate_recordset(NULL::jobledger.jobs, (SELECT $9::json)) WITH ORDINALITY run,
 LATERAL (SELECT ($10::integer[])[ordinality] + 1 AS first, $10[ordinality + 1] AS last) numbers
+""")
+_PLACES = {name: place for place, name in enumerate(Job.__struct_fields__)}
+#: For jobs whose rows are all alike. Reading one row from JSON would be a tenth of a submit.
+_APPEND_ALIKE = log.append_with(f"""
+INSERT INTO jobledger.jobs (number, element, {", ".join(_COLUMNS)})
+SELECT last_job + generate_series(1, (SELECT $9::integer)),
+       {", ".join(f"${10 + n}" for n in range(len(_PLACES) - 1))} FROM head
 """)
 _LOAD = b"""
 SELECT json_agg(job) FROM unnest($1::bigint[], $2::integer[]) wanted(number, element),
@@ -56,17 +64,31 @@ def load(database: Database, ids: Iterable[str]) -> list[Job]:
     return decode(database.call(_LOAD, *columns)[0])
 
 
-def new_rows(jobs: Sequence[Job]) -> list[bytes]:
+class NewRows(NamedTuple):
+    statement: bytes
+    parameters: list[bytes | None]
+
+
+def new_rows(jobs: Sequence[Job]) -> NewRows:
     """Rows for `send_new`. Their own numbers are ignored: the first is job -1, and so on.
 
     The jobs of a sweep differ only in what their rows do not hold, so a run of them goes as one.
     """
     starts = [0, *[n for n in range(1, len(jobs)) if jobs[n] != jobs[n - 1]]]
-    return [encode([jobs[n] for n in starts]), b"{%b}" % encode([*starts, len(jobs)])[1:-1]]
+    rows = encode([jobs[n] for n in starts])
+    # A plain parameter would end at a NUL, where JSON has the server refuse it.
+    if len(starts) > 1 or b"\\u0000" in rows:
+        return NewRows(_APPEND_NEW, [rows, b"{%b}" % encode([*starts, len(jobs)])[1:-1]])
+    values: list[bytes | None] = [None] * len(_PLACES)
+    for name, value in to_builtins(jobs[0]).items():
+        if value is not None:
+            values[_PLACES[name]] = value.encode() if type(value) is str else encode(value)
+    values[0] = b"%d" % len(jobs)
+    return NewRows(_APPEND_ALIKE, values)
 
 
-def send_new(database: Database, events: list[bytes | None], rows: list[bytes]) -> None:
-    log.send(database, [*events, *rows], _APPEND_NEW)
+def send_new(database: Database, events: list[bytes | None], rows: NewRows) -> None:
+    log.send(database, [*events, *rows.parameters], rows.statement)
 
 
 def queue_changed(database: Database, events: list[bytes | None], jobs: Sequence[Job]) -> None:
