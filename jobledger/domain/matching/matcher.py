@@ -264,8 +264,8 @@ class _Round:
         if shape in self._backlogs:
             jobs, given = self._backlogs[shape]
         else:
-            most = self._free.room_for(needs) * (1 + depth) + self._ahead.get(shape, 0)
-            most = min(most, self._most)
+            ahead = 0 if needs.never_twice else self._ahead.get(shape, 0)
+            most = min(self._free.room_for(needs) * (1 + depth) + ahead, self._most)
             for meter in meters:
                 most = most if meter.is_soft else min(most, meter.room(self._totals()))
             is_last = self._free.cpus <= needs.cpus and not (self._ahead or depth)
