@@ -194,3 +194,19 @@ def test_what_cannot_be_watched_is_refused(ledger, slurm):
     ledger.add_site("hpc", executor="slurm")
     with pytest.raises(BadInput, match="as slurm, and not as pbs"):
         ledger.watch_site("hpc", once=True, scheduler="pbs")
+
+
+def test_a_change_in_the_second_of_the_last_poll_is_not_lost(
+    ledger, slurm, sbatch, eventually, monkeypatch
+):
+    id = sbatch("true", "--hold", "-p", "closed")
+    clock = [(int(time.time()) + 1) * 1_000_000]
+    monkeypatch.setattr("jobledger.adapters.watching.watcher._clock", lambda _: clock[0])
+    with watching(ledger) as (polls, _):
+        eventually(lambda: polls)
+        assert ledger.job(f"hpc:{id}").state == "held"
+        slurm.run("scontrol", "release", id)
+        before = len(polls)
+        eventually(lambda: len(polls) > before + 2)
+        clock[0] += 1_000_000
+        eventually(lambda: ledger.job(f"hpc:{id}").state == "waiting")
