@@ -18,7 +18,7 @@ from jobledger.adapters.http.server.routes.routing import (
     Page,
     Routes,
     Strict,
-    page_of,
+    page_after,
 )
 from jobledger.adapters.http.server.routes.submitting import Environment
 from jobledger.adapters.http.server.routes.tokens import Because
@@ -78,8 +78,7 @@ class Paging(Past):
 def list_experiments(ledger: Client, query: Paging) -> Page[ExperimentInfo]:
     """Experiments, oldest first."""
     found = ledger.experiments(**keywords(query, "after", "limit"))
-    later = [each for each in found if int(each.id) > (query.after or 0)]
-    return page_of(later, query.limit, lambda each: each.id)
+    return page_after(found, query.after, query.limit, lambda each: each.id)
 
 
 @route("POST /experiments", "experiments.start", 201)

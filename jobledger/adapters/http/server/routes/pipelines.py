@@ -11,7 +11,14 @@ from jobledger.adapters.formats.pipelines import sent
 from jobledger.adapters.http.server.routes import submitting
 from jobledger.adapters.http.server.routes.experiments import Paging
 from jobledger.adapters.http.server.routes.queries import Past, keywords
-from jobledger.adapters.http.server.routes.routing import Number, Page, Routes, Strict, page_of
+from jobledger.adapters.http.server.routes.routing import (
+    Number,
+    Page,
+    Routes,
+    Strict,
+    page_after,
+    page_of,
+)
 from jobledger.adapters.http.server.routes.submitting import Environment
 from jobledger.adapters.http.server.routes.tokens import Because
 from jobledger.domain.errors import BadInput
@@ -63,8 +70,7 @@ class PipelineRetry(Because):
 def list_pipelines(ledger: Client, query: Paging) -> Page[PipelineInfo]:
     """Runs, oldest first."""
     found = ledger.pipelines(**keywords(query, "after", "limit"))
-    later = [each for each in found if int(each.id) > (query.after or 0)]
-    return page_of(later, query.limit, lambda each: each.id)
+    return page_after(found, query.after, query.limit, lambda each: each.id)
 
 
 @route("POST /pipelines", "pipelines.start", 201)

@@ -51,6 +51,11 @@ def page_of(found: list[T], limit: int, cursor: Callable[[T], object]) -> Page[T
     return Page(found[:limit], str(cursor(found[limit - 1])) if len(found) > limit else None)
 
 
+def page_after(found: list[T], after: int | None, limit: int, id: Callable[[T], str]) -> Page[T]:
+    """`found` is the whole list, in the order of its numeric ids."""
+    return page_of([each for each in found if int(id(each)) > (after or 0)], limit, id)
+
+
 def ledger_of(guard: Guard) -> Client:
     """Its methods that look at the local process or its files would look at the server's."""
     return Client(cast(Port, Proxy(guard.call)), "")
