@@ -163,8 +163,8 @@ class Changes:
         self, table: Table[S], state: S, fact: Fact, caused_by: str | None = None, *, wake: bool
     ) -> None:
         """Record the first event of a stream, which leads to `state`."""
-        self.record_other(stream := state.stream, 0, [fact], caused_by, wake)
-        self._keep(table, stream, state)
+        self.record_other(state.stream, 0, [fact], caused_by, wake)
+        self._keep(table, state)
 
     def record_document(
         self,
@@ -177,11 +177,12 @@ class Changes:
     ) -> S:
         """Record more events of a stream, and give the state that they lead to."""
         if facts:
-            self.record_other(stream := state.stream, state.version, facts, caused_by, wake)
-            self._keep(table, stream, state := reduce(table.evolve, facts, state))
+            self.record_other(state.stream, state.version, facts, caused_by, wake)
+            self._keep(table, state := reduce(table.evolve, facts, state))
         return state
 
-    def _keep(self, table: Table[S], stream: str, state: S) -> None:
+    def _keep(self, table: Table[S], state: S) -> None:
+        stream = state.stream
         self._documents.setdefault(table, {})[stream] = state
         self._unsaved_documents.setdefault(table, {})[stream] = state
 
