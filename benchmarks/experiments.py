@@ -1,11 +1,10 @@
 """What a trial and a metric cost, beside Optuna under workload W6 of `../shared/peers`."""
 
 import statistics
-import sys
 import time
 from collections.abc import Iterator
 
-from benchmarks import peers
+from benchmarks import harness
 from benchmarks.measuring import RUNS, Row, median, seconds
 from benchmarks.server import fresh_database
 from jobledger import Experiment, JobSpec, Ledger
@@ -54,10 +53,9 @@ def rows(server: str) -> Iterator[Row]:
 
 
 def _optuna(server: str) -> dict[str, float]:
-    if not peers._HARNESS.is_dir():
-        print(f"{peers._HARNESS} is not there, so Optuna is not run.", file=sys.stderr)
+    if not harness.is_there():
         return {}
-    found = peers._run(peers._environment(), server, "W6", "optuna-rdb", "optuna-journal")
+    found = harness.run(server, "W6", "optuna-rdb", "optuna-journal")
     return {peer: line["trials_per_s"] for peer, line in found.items()}
 
 

@@ -1,18 +1,12 @@
 """Jobledger and other job systems under the same workloads, run by `../shared/peers`."""
 
-import json
-import os
-import subprocess
-import sys
 from collections.abc import Iterator
-from pathlib import Path
 
-from benchmarks.measuring import RUNS, Row, median, naps, seconds
+from benchmarks import harness
+from benchmarks.measuring import Row, median, naps, seconds
 from benchmarks.server import execute, fresh_database, table_bytes
 from jobledger import Ledger
 
-_REPOSITORY = Path(__file__).resolve().parents[1]
-_HARNESS = _REPOSITORY.parent / "shared" / "peers"
 #: The peers that keep a finished job.
 _KEEPERS = ("procrastinate", "absurd", "dbos", "eventsourcing")
 #: Each workload's name, its figure, and the ratio to the best keeper that is the target.
@@ -27,13 +21,11 @@ _WORKLOADS = {
 
 
 def rows(server: str) -> Iterator[Row]:
-    if not _HARNESS.is_dir():
-        print(f"{_HARNESS} is not there, so no peer is run.", file=sys.stderr)
+    if not harness.is_there():
         return
-    python = _environment()
     found = {}
     for workload, (work, figure, target) in _WORKLOADS.items():
-        found[workload] = _run(python, server, workload, "jobledger", "pgqueuer", *_KEEPERS)
+        found[workload] = harness.run(server, workload, "jobledger", "pgqueuer", *_KEEPERS)
         figures = {peer: line[figure] for peer, line in found[workload].items()}
         yield from _compare(f"{work} ({workload})", figures, figure.endswith("_ms"), target)
 
@@ -46,7 +38,7 @@ def rows(server: str) -> Iterator[Row]:
     followed = _followed_bytes(server)
     yield Row("Added once hashes, timeline and attempts catch up", f"{followed:,.0f} B a job")
 
-    stock = _run(python, server, "W5", "eventsourcing")["eventsourcing"]["runner_events_per_s"]
+    stock = harness.run(server, "W5", "eventsourcing")["eventsourcing"]["runner_events_per_s"]
     ours = _rebuild_rate(server)
     yield Row(
         "Rebuild of `jobs` from nothing (W5)", f"{ours:,.0f} events/s",
@@ -88,23 +80,3 @@ def _followed_bytes(server: str) -> float:
         ledger.verify()
         execute(url, "VACUUM FULL")
         return table_bytes(url, "hashes", "timeline", "attempts") / 30_000
-
-
-def _environment() -> Path:
-    """The peers pin their own versions, so they and Jobledger share an environment apart."""
-    place = Path(sys.prefix, "peers")
-    if not (place / "installed").exists():
-        subprocess.run([sys.executable, "-m", "venv", place], check=True)
-        wanted = ["-r", _HARNESS / "requirements.txt", "--editable", _REPOSITORY]
-        subprocess.run([place / "bin/pip", "install", "--quiet", *wanted], check=True)
-        (place / "installed").touch()
-    return place / "bin/python"
-
-
-def _run(python: Path, server: str, workload: str, *peers: str) -> dict[str, dict[str, float]]:
-    command = [python, "run.py", server, "--repeat", str(RUNS), "--workloads", workload, "--peers"]
-    env = os.environ | {"PYTHONPYCACHEPREFIX": str(python.parents[1] / "cache")}
-    done = subprocess.run(
-        [*command, *peers], cwd=_HARNESS, env=env, check=True, stdout=subprocess.PIPE
-    )
-    return {line["peer"]: line for line in map(json.loads, done.stdout.splitlines()[1:])}
