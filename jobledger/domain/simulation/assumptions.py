@@ -31,8 +31,11 @@ def some_jobs(ids: Sequence[str]) -> str:
     return f"{len(ids):,} job{'s' * (len(ids) != 1)} ({', '.join(ids[:_MOST_NAMED])}{more})"
 
 
-def state(workload: Workload, present: Setup, changed: Setup) -> list[str]:
+def state(workload: Workload, present: Setup, changed: Setup, idle: Sequence[str]) -> list[str]:
     found = list(_ALWAYS)
+    for name in idle:
+        where = "is only in the changed run" if name in changed.sites else "is left out"
+        found.append(f"Site {name} had no worker in that time, and {where}.")
     if any(each.rule.kind == "max_queued" for each in changed.limits):
         found.append("max_queued limits are ignored: every recorded job is accepted again.")
     found += [

@@ -89,6 +89,8 @@ def compare(
     workload: Workload, present: Setup, changed: Setup, shifts: Sequence[Shift], with_runs: bool
 ) -> Comparison[Slot]:
     sizing = Sizing(workload, shifts)
+    idle = [name for name, site in present.sites.items() if sizing.is_idle(site)]
+    present, changed = present.without(idle), changed.without(idle)
     recorded = Schedule([Slot(run.arrived_at, run.started_at, run.site) for run in workload.runs])
     had, has = ({n: sizing.of(site) for n, site in s.sites.items()} for s in (present, changed))
     before = after = _play(workload, present, had)
@@ -110,7 +112,7 @@ def compare(
         _figures(workload, recorded, had),
         _figures(workload, before, had),
         _figures(workload, after, has),
-        assumptions.state(workload, present, changed),
+        assumptions.state(workload, present, changed, idle),
         workload.caveats,
         runs,
     )

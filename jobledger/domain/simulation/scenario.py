@@ -47,6 +47,12 @@ class Setup(Struct, frozen=True):
     sites: dict[str, Site]
     #: By site: those whose jobs it may take as well.
     takes_from: dict[str, tuple[str, ...]] = {}
+    #: The sites that a what-if has named.
+    edited: frozenset[str] = frozenset()
+
+    def without(self, idle: Sequence[str]) -> "Setup":
+        kept = {n: site for n, site in self.sites.items() if n in self.edited or n not in idle}
+        return replace(self, sites=kept)
 
 
 class BadChange(BadInput):
@@ -93,7 +99,8 @@ def apply(scenario: Scenario, setup: Setup) -> Setup:
     limits = _limited(limits, scenario, None, resources, ())
     for key, name, edit in edits:
         limits = _limited(limits, edit, name, resources, (key, name))
-    return Setup(_settled(setup.policy, scenario.settings), limits, sites, takes_from)
+    policy = _settled(setup.policy, scenario.settings)
+    return Setup(policy, limits, sites, takes_from, frozenset(scenario.sites))
 
 
 def _require(name: str, setup: Setup, remedy: str = "") -> None:

@@ -47,6 +47,15 @@ class Sizing:
         cpus, memory, gpus = (amount for amount, _ in found.values())
         return Size(cpus or 0, memory, gpus or 0, {name: it[1] for name, it in found.items()})
 
+    def is_idle(self, site: Site) -> bool:
+        """Whether it has an executor and a size, but was not there for the recorded jobs."""
+        return bool(
+            site.executor
+            and site.name not in self._working
+            and all(run.site != site.name for run in self._workload.runs)
+            and self.of(site).cpus
+        )
+
     def _amount(self, site: Site, name: str) -> tuple[int | None, Basis]:
         if (declared := getattr(site.description, name)) is not None:
             return declared, "declared"

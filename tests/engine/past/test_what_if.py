@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from msgspec import json
 
-from jobledger import BadInput, NotFound
+from jobledger import BadInput, JobSpec, NotFound
 from jobledger.adapters.formats.what_if import parse
 from jobledger.domain.event import Fact
 from jobledger.domain.job import events
@@ -65,6 +65,19 @@ def history(scheduler):
     scheduler.ran(at(0), at(0), at(100), owner="ann", cpus=1)
     scheduler.ran(at(0), at(100), at(200), owner="ann", cpus=1)
     scheduler.ran(at(10), at(200), at(260), owner="bob", cpus=1)
+
+
+def test_a_site_that_had_no_worker_takes_jobs_only_if_the_file_names_it(ledger, cli):
+    cli("site", "add", "annex", "--executor", "local", "--cpus", "4")
+    ledger.submit(JobSpec(command=["true"]))
+    ledger.work(until_idle=True)
+
+    found = ledger.what_if({"order": "fcfs"}, runs=True)
+    assert [(run.unchanged.site, run.changed.site) for run in found.runs] == [("local", "local")]
+    assert "Site annex had no worker in that time, and is left out." in found.assumptions
+
+    found = ledger.what_if({"sites": {"annex": {}}}, runs=True)
+    assert [(run.unchanged.site, run.changed.site) for run in found.runs] == [("local", "annex")]
 
 
 def test_the_command_shows_the_three_side_by_side(history, ledger, cli, workdir):
