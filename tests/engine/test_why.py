@@ -85,8 +85,11 @@ def test_it_names_the_root_failure_even_after_a_rerun(ledger, submit, worker, wh
     worker.claim()
     worker.end(root, cause="memory")
     assert f"began with job {root}, which failed" in why(3)["root-failure"]
+    assert "rerun-since" not in why(2)
     ledger.rerun(1)
     assert f"began with job {root}, which failed" in why(3)["root-failure"]
+    assert "job 1 has been rerun since" in why(2)["rerun-since"]
+    assert "rerun-since" not in why(3)
 
 
 def test_an_unknown_job_is_not_found(submit, why):

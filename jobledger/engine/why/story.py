@@ -97,6 +97,7 @@ def _failure(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason
     yield Reason(failed.cause, failed.message)
     if failed.dependency:
         yield Reason("root-failure", _root(database, story, cut))
+        yield from _rerun_since(database, story, failed.dependency.job, cut)
         return
     tried = [a for a in stories.attempts_in(database, story, cut) if a.state == "failed"]
     if len(tried) > 1:
@@ -127,6 +128,17 @@ def _root(database: Database, story: list[Step], cut: Cut) -> str:
     if job.state is CANCELLED and not job.array_size:
         return f"it began with job {job.id}, cancelled {_by(story, events.Cancelled)}"
     return f"it began with job {job.id}, which is {job.state}"
+
+
+def _rerun_since(database: Database, story: list[Step], other: str, cut: Cut) -> Iterator[Reason]:
+    theirs, failed_at = stories.steps(database, other, cut), _last(story, events.Failed).event
+    later = (step.event for step in theirs if step.event.position > failed_at.position)
+    if any(isinstance(event.fact.data, events.Rerun) for event in later):
+        yield Reason(
+            "rerun-since",
+            f"job {other} has been rerun since, and its state is {theirs[-1].job.state}; "
+            f"this one comes back only with `jobledger rerun {story[-1].job.id}`",
+        )
 
 
 def _failed_element(database: Database, parent: Job, cut: Cut) -> str | None:
