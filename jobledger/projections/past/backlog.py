@@ -14,6 +14,11 @@ from jobledger.store.database import Database
 
 #: Looking up more jobs than this, one by one, would be no quicker than going through them all.
 FEW = 20_000
+_TYPES = {
+    "number": "bigint", "element": "integer", "submitted_at": "bigint", "is_tried": "boolean",
+    "is_blocked": "boolean", "state": "text",
+}  # fmt: skip
+_COLUMNS = ", ".join(_TYPES)
 
 
 def _changed_after(position: int) -> str:
@@ -25,37 +30,52 @@ def _changed_after(position: int) -> str:
         AND originator_id || '' ^@ '{STREAM_PREFIX}') changed"""
 
 
+def _read_few(database: Database, table: str) -> str | None:
+    """The rows of a table as a constant one, unless they are too many."""
+    arrays = ", ".join(f"quote_nullable(array_agg({column}))" for column in _TYPES)
+    [(count, *values)] = database.rows(
+        f"SELECT count(*), {arrays} FROM (SELECT {_COLUMNS} FROM {table} LIMIT {FEW}) few"
+    )
+    constants = ", ".join(map("{}::{}[]".format, values, _TYPES.values()))
+    return f"unnest({constants}) known({_COLUMNS})" if count < FEW else None
+
+
 class Backlog:
     """A job that has not moved since the cut is still where it was, in the indexes of `jobs`. So
-    while few have moved, only those are read from the timeline. Otherwise all count as moved."""
+    while few of those in play have moved, only they are read from the timeline, and only once.
+    Otherwise all count as moved."""
 
     def __init__(self, database: Database, cut: Cut) -> None:
         self._database = database
         self._moved_heads: list[Job] | None = None
-        moved = f"SELECT count(*) FROM (SELECT FROM {timeline.moved_since(cut)} LIMIT {FEW}) few"
-        followed = follower.position(database)
+        followed, in_play = follower.position(database), timeline.is_in_play(cut)
         is_current = log.head(database) - followed <= follower.STEP
-        self.is_small = is_current and database.value(moved) < FEW
-        self._moved, self._is_still = timeline.jobs_at(cut), "false"
+        known = _read_few(database, timeline.moved_since(cut, in_play)) if is_current else None
+        self.is_small = known is not None
+        self._moved, self._is_still = timeline.jobs_at(cut, "source IS NULL"), "false"
         if self.is_small:
-            settled, unfollowed = timeline.is_settled(cut), _changed_after(followed)
-            its = f"{settled} AND number = its_number AND element = its_element"
+            # Each query finds these afresh, since jobs go on moving between one and the next.
+            unfollowed = _changed_after(followed)
+            is_followed = f"(number, element) NOT IN (SELECT * FROM {unfollowed})"
+            its = timeline.jobs_at(
+                cut, f"{in_play} AND number = its_number AND element = its_element"
+            )
             self._moved = f"""(
-                SELECT * FROM {timeline.moved_since(cut)} UNION ALL SELECT job.* FROM {unfollowed},
-                LATERAL (SELECT * FROM {timeline.jobs_at(cut, its)} OFFSET 0) job OFFSET 0) job"""
-            self._is_still = f"""(number, element) NOT IN (SELECT * FROM {unfollowed})
-                AND (SELECT {settled} FROM jobledger.timeline
+                SELECT * FROM {known} WHERE {is_followed} UNION ALL SELECT job.* FROM {unfollowed},
+                LATERAL (SELECT {_COLUMNS} FROM {its} OFFSET 0) job OFFSET 0) job"""
+            self._is_still = f"""{is_followed}
+                AND (SELECT {timeline.is_settled(cut)} FROM jobledger.timeline
                      WHERE number = jobs.number AND element = jobs.element LIMIT 1)"""
         # A job that has been retried since no longer has the `ready_at` that it had then.
         self._queued = f"""(
             SELECT number, element, shape, CASE WHEN attempt > 1 AND NOT is_tried
                    THEN job.submitted_at ELSE ready_at END AS at
             FROM {self._moved} JOIN jobledger.jobs USING (number, element)
-            WHERE job.state = 'waiting' AND NOT is_blocked AND job.source IS NULL) queued"""
+            WHERE job.state = 'waiting' AND NOT is_blocked) queued"""
 
     def active(self) -> list[str]:
         query = f"""SELECT number, element FROM {self._moved}
-                    WHERE state IN ('matched', 'running', 'stalled') AND source IS NULL
+                    WHERE state IN ('matched', 'running', 'stalled')
                     UNION ALL SELECT number, element FROM {queue.ACTIVE} AND {self._is_still}"""
         return [job_id(*key) for key in self._database.rows(query)]
 

@@ -15,7 +15,7 @@ from jobledger.domain.event import Cut, Recorded
 from jobledger.domain.job.events import Cause
 from jobledger.domain.job.filter import JobFilter
 from jobledger.domain.job.ids import WHOLE, job_id
-from jobledger.domain.job.state import WAITING, Job, State
+from jobledger.domain.job.state import ACTIVE, WAITING, Job, State
 from jobledger.domain.job.usage import began_at
 from jobledger.projections import jobs, listing
 from jobledger.store.database import Database
@@ -30,6 +30,9 @@ _CODES = {
 _ABSENT = "00"
 #: Waiting, for a dependency.
 _BLOCKED = _CODES[WAITING, None][0] + "f"
+_IN_PLAY = ", ".join(
+    str(int(code, 16)) for (state, _), code in _CODES.items() if state in (WAITING, *ACTIVE)
+)
 _NEVER = 2**31 - 1
 
 #: A position, a time, and the job once both are reached.
@@ -160,12 +163,17 @@ def _extend(row: Stretch, position: int, at: int, code: str) -> None:
     row.codes += code
 
 
-def jobs_at(cut: Cut, among: str = "true") -> str:
-    """A table of the jobs at a cut that has a position. `state` is null where there is none."""
+def _step(cut: Cut) -> str:
     assert cut.position is not None and cut.known_at is None
     step = f"width_bucket({int(cut.position)}::bigint, positions)"
     if cut.as_of is not None:
         step = f"least({step}, width_bucket({int(cut.as_of)}::bigint, times))"
+    return step
+
+
+def jobs_at(cut: Cut, among: str = "true") -> str:
+    """A table of the jobs at a cut that has a position. `state` is null where there is none."""
+    step = _step(cut)
     code = f"get_byte(codes, {step})"
     return f"""(
         SELECT number, element, last_position, last_at, began_at, submitted_at, owner, "group",
@@ -173,7 +181,7 @@ def jobs_at(cut: Cut, among: str = "true") -> str:
                CASE WHEN {step} >= sited_from THEN site END AS site, {code} & 15 = 15 AS is_blocked,
                ({_names(State)})[{code} >> 4] AS state, ({_names(Cause)})[{code} & 15] AS cause
         FROM jobledger.timeline
-        WHERE (void_from IS NULL OR void_from > {int(cut.position)}) AND {among}) job"""
+        WHERE (void_from IS NULL OR void_from > {int(cut.position or 0)}) AND {among}) job"""
 
 
 def is_settled(cut: Cut) -> str:
@@ -182,11 +190,17 @@ def is_settled(cut: Cut) -> str:
     return f"(last_position <= {int(cut.position or 0)}{by_time})"
 
 
-def moved_since(cut: Cut) -> str:
+def is_in_play(cut: Cut) -> str:
+    """Of a row here: at the cut or at its end, its job is free to be matched or a worker has it."""
+    return f"""(source IS NULL AND (get_byte(codes, {_step(cut)}) IN ({_IN_PLAY})
+                OR get_byte(codes, length(codes) - 1) IN ({_IN_PLAY})))"""
+
+
+def moved_since(cut: Cut, among: str = "true") -> str:
     """Those of `jobs_at` that had begun and are not settled. An index says where they lie."""
     by_time = "" if cut.as_of is None else f" AND times[1] <= {int(cut.as_of)}"
     begun = f"positions[1] <= {int(cut.position or 0)}{by_time}"
-    return jobs_at(cut, f"{begun} AND NOT {is_settled(cut)}")
+    return jobs_at(cut, f"{begun} AND NOT {is_settled(cut)} AND {among}")
 
 
 def constant(numbers: Iterable[int]) -> str:

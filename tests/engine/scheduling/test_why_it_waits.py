@@ -1,8 +1,12 @@
+from contextlib import closing
+
 import pytest
 
 from jobledger.adapters.client.context import identity
+from jobledger.domain.event import Cut
 from jobledger.domain.site.description import Description
 from jobledger.projections.past import backlog
+from jobledger.store.database import Database
 
 pytestmark = pytest.mark.usefixtures("everyone")
 
@@ -85,7 +89,7 @@ def test_it_says_for_whom_the_free_room_is_kept(submit, worker, reasons):
     assert "4 CPUs, and it needs 8" in reasons(big)["busy"]
 
 
-@pytest.mark.parametrize("few", [0, backlog.FEW])
+@pytest.mark.parametrize("few", [0, 5, backlog.FEW])
 @pytest.mark.parametrize("is_followed", [False, True])
 def test_the_past_queue_is_the_same_whichever_jobs_have_moved_since(
     ledger, submit, worker, reasons, monkeypatch, few, is_followed
@@ -117,3 +121,26 @@ def test_the_past_queue_is_the_same_whichever_jobs_have_moved_since(
     for id in worker.claim(5):
         worker.end(id)
     check()
+
+
+def test_jobs_that_were_never_in_play_do_not_make_the_past_queue_read_every_job(
+    db, ledger, submit, worker, reasons, monkeypatch
+):
+    monkeypatch.setattr(backlog, "FEW", 4)
+    gate = submit(hold=True)
+    blocked, held = submit(after=gate, array="1-9"), submit(hold=True, array="1-9")
+    first, second, job = submit(), submit(), submit()
+    then, cut = reasons(job), Cut(position=ledger.port.head())
+    assert then["queued"].startswith("it is number 3 ")
+    ledger.cancel(blocked, first)
+    ledger.port.past.catch_up(wait=True)
+
+    with closing(Database(db)) as database:
+        queue = backlog.Backlog(database, cut)
+        assert queue.is_small and reasons(job, position=cut.position) == then
+        # What it has read once stays right while jobs go on moving.
+        [head] = queue.moved_heads()
+        ledger.rerun(first), ledger.cancel(second), ledger.release(held)
+        ledger.port.past.catch_up(wait=True)
+        assert queue.count_before([(head, (2**62, 0, 0))], 100) == 3
+        assert not backlog.Backlog(database, cut).is_small
