@@ -16,7 +16,7 @@ from jobledger.domain.job.state import FAILED, Job
 from jobledger.domain.ledger import CONTEXT_PREFIX, Context, inherited
 from jobledger.domain.policy.events import POLICY_STREAM
 from jobledger.domain.sanity import Check
-from jobledger.engine import consequences, entry, upkeep
+from jobledger.engine import consequences, entry, keys, upkeep
 from jobledger.engine.admission import Admission, Checked, first_events
 from jobledger.engine.changes import Changes, command_id, decide
 from jobledger.engine.messages import CHUNK, Submission
@@ -27,7 +27,6 @@ from jobledger.store.database import Conflict, Database
 #: Jobs in one statement. Python prepares the next slice while the server writes this one, so
 #: slices start small, to get the server going, and then double.
 _FIRST_SLICE, _LARGEST_SLICE = 64, 512
-_MAX_KEY = 500
 
 
 class Submitter:
@@ -42,8 +41,7 @@ class Submitter:
     def submit(self, submission: Submission) -> list[Job]:
         if len(submission.specs) > CHUNK:
             raise BadInput(f"one request may submit {CHUNK} jobs at most")
-        if submission.key is not None and not 0 < len(submission.key) <= _MAX_KEY:
-            raise BadInput(f"a key must have from 1 to {_MAX_KEY} characters")
+        keys.check(submission.key)
         if submission.dry_run:
             admission = Admission(self._database, self._checks)
             checked = list(admission.check(submission, ""))
@@ -216,10 +214,7 @@ def _under_key(
             not _is_same(entry.spec_of(originals[job.number]), entry.spec_of(each.submitted), given)
             or (job.sandboxes or ()) != (() if each.problems else each.sandboxes)
         ):
-            raise Refused(
-                f"the key {submission.key!r} belongs to job {job.id}, whose spec or input files "
-                "differ from these: use another key"
-            )
+            raise keys.taken(submission.key, f"job {job.id}", "spec")
         earlier.append(job)
     return earlier
 

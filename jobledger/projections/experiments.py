@@ -15,7 +15,7 @@ from jobledger.store.database import Database
 
 EXPERIMENTS = Table(
     "experiments", EXPERIMENT_PREFIX, Experiment, experiment_state.fold, experiment_state.evolve,
-    ["number"], ["state"],
+    ["number"], ["state", "key"],
 )  # fmt: skip
 TRIALS = Table(
     "trials", TRIAL_PREFIX, Trial, trial_state.fold, trial_state.evolve, ["experiment", "number"],

@@ -13,8 +13,9 @@ from jobledger.store import log
 from jobledger.store.database import Database
 
 RUNS = Table(
-    "pipelines", PIPELINE_PREFIX, Run, state.fold_run, state.evolve_run, ["number"], ["state"]
-)
+    "pipelines", PIPELINE_PREFIX, Run, state.fold_run, state.evolve_run, ["number"],
+    ["state", "key"],
+)  # fmt: skip
 STEPS = Table(
     "steps", STEP_PREFIX, Stage, state.fold_stage, state.evolve_stage, ["pipeline", "number"],
     ["ended_at", "state", "turn", "cache_key"],

@@ -40,11 +40,13 @@ class Experimenting(Running):
         file: str | os.PathLike[str] | None = None,
         *,
         site: str | None = None,
+        key: str | None = None,
         **fields: Unpack[Fields],
     ) -> "Experiment":
         """From a file, from fields, or from a file with some of its fields replaced.
 
         With a `trial`, each trial is such a job. With none, a program asks for trials.
+        A repeat with the same `key` gives the same experiment.
         """
         from jobledger.adapters.client import launching
 
@@ -58,7 +60,7 @@ class Experimenting(Running):
             plan, remarks = launching.from_file(self.port, file, site, fields)
             for remark in remarks if plan.trial else ():
                 warnings.warn(remark, stacklevel=2)
-        return self._handle(launching.launch(self.port, plan, with_import_path=True))
+        return self._handle(launching.launch(self.port, plan, key, with_import_path=True))
 
     def experiment(self, id: Id) -> "Experiment":
         return self._handle(self.port.experiments.get(experiment_number(id)))

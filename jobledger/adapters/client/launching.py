@@ -85,11 +85,12 @@ def _ships_code(port: Port, file: File, site: str | None) -> bool:
     return not remote.isdisjoint(named or [port.policy().default_site])
 
 
-def launch(port: Port, plan: Plan, with_import_path: bool) -> Experiment:
+def launch(port: Port, plan: Plan, key: str | None, with_import_path: bool) -> Experiment:
     files, environment = LocalFiles(), {}
     if spec := plan.trial:
         paths = tuple(filter(is_local_file, spec.input_sandbox))
         files = submitting.put_files(port, spec.owner, paths)
         environment = context.environment() if spec.inherit_env else {}
     here = context.capture(with_import_path)
-    return port.experiments.start(Launch(plan, here, files, environment))
+    with submitting.starting("experiment", key):
+        return port.experiments.start(Launch(plan, here, files, environment, key))

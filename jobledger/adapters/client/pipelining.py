@@ -64,9 +64,14 @@ class Pipelining(Running):
         self,
         pipeline: "str | os.PathLike[str] | Built | Definition",
         parameters: "Mapping[str, Value] | None" = None,
+        *,
+        key: str | None = None,
         **redirection: Unpack[Redirection],
     ) -> "PipelineRun":
-        """From a file or the builder. Nothing is stored unless every check passes."""
+        """From a file or the builder. Nothing is stored unless every check passes.
+
+        A repeat with the same `key` gives the same run.
+        """
         from jobledger.domain.pipeline.definition import Definition
         from jobledger.domain.sanity import is_local_file
         from jobledger.engine.messages import LocalFiles
@@ -93,9 +98,10 @@ class Pipelining(Running):
                     files[place] = packed[paths]
         kickoff = Kickoff(
             definition, context.capture(with_import_path=True), dict(parameters or {}), placement,
-            files, context.environment() if inherits else {},
+            files, context.environment() if inherits else {}, key,
         )  # fmt: skip
-        return self.pipeline(self.port.pipelines.start(kickoff).number)
+        with submitting.starting("pipeline", key):
+            return self.pipeline(self.port.pipelines.start(kickoff).number)
 
     def pipeline(self, id: Id) -> "PipelineRun":
         from jobledger.adapters.client.pipeline_run import PipelineRun

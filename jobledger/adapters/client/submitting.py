@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -60,6 +61,17 @@ def submit(
             return
 
 
+@contextmanager
+def starting(noun: str, key: str | None) -> Iterator[None]:
+    """Around the start of an experiment or a pipeline: an error says if it may have been made."""
+    try:
+        yield
+    except (Unreachable, KeyboardInterrupt) as error:
+        advice = _look_first(f"{noun} list") if key is None else "Repeat it with the same key."
+        error.add_note(f"The {noun} may have started. {advice}")
+        raise
+
+
 def put_files(
     port: Port, owner: str | None, paths: tuple[str, ...], dry_run: bool = False
 ) -> LocalFiles:
@@ -88,5 +100,9 @@ def _progress(stored: int, in_doubt: int, key: str | None) -> str:
     if in_doubt:
         said.append(f"The {'next ' if stored else ''}{in_doubt:,} were stored all or not at all.")
     if key is None:
-        return " ".join([*said, "See `jobledger list`; with a key, a repeat is always safe."])
+        return " ".join([*said, _look_first("list")])
     return " ".join([*said, "Repeat it with the same key to store only the rest."])
+
+
+def _look_first(command: str) -> str:
+    return f"See `jobledger {command}`; with a key, a repeat is always safe."

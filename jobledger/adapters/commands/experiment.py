@@ -75,10 +75,17 @@ def experiment() -> None:
 @click.option("--site", help="Where trials run, whatever platform the file names.")
 @click.option("--tuner", help="random, grid, batch, tpe or cmaes, in place of the file's.")
 @click.option("--seed", type=click.IntRange(0), help="Default: the file's, or a new one.")
+@click.option("--key", help="Makes a repeat harmless: the same key gives the same experiment.")
 @_limit_options
 @_wait_options
 def start(
-    file: str, site: str | None, wait: bool, slots: int | None, as_json: bool, **given: Any
+    file: str,
+    site: str | None,
+    key: str | None,
+    wait: bool,
+    slots: int | None,
+    as_json: bool,
+    **given: Any,
 ) -> None:
     """Start an experiment from our own file or an NNI configuration, and print its id.
 
@@ -96,7 +103,7 @@ def start(
         if plan.trial is None:
             raise Refused(f"{file} has no `trial` for --wait to run")
         site = fitting.site_for(ledger.port, plan.trial, "a trial", site, slots)
-    it = Experiment(ledger, launching.launch(ledger.port, plan, with_import_path=False))
+    it = Experiment(ledger, launching.launch(ledger.port, plan, key, with_import_path=False))
     if wait:
         return _work(ledger, it, site, slots, as_json)
     now = it.show()

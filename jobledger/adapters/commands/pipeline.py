@@ -72,10 +72,12 @@ def pipeline() -> None:
 @click.option("--max-memory", metavar="SIZE", help="The same, for memory.")
 @click.option("--max-gpus", type=click.IntRange(0), help="The same, for GPUs.")
 @click.option("--max-walltime", metavar="DURATION", help="The same, for a step's run time.")
+@click.option("--key", help="Makes a repeat harmless: the same key gives the same run.")
 @_wait_options
 def start(
     file: str,
     parameters: dict[str, str],
+    key: str | None,
     wait: bool,
     slots: int | None,
     as_json: bool,
@@ -91,7 +93,7 @@ def start(
     if wait:
         where = _within_this_machine(ledger, slots, where)
     try:
-        run = ledger.start_pipeline(definition, parameters, **where)
+        run = ledger.start_pipeline(definition, parameters, key=key, **where)
     except BadInput as error:
         raise BadInput(f"{file}: {error}") from None
     _go_on(ledger, run, wait, slots, as_json)

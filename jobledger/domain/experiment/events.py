@@ -16,6 +16,9 @@ class ExperimentStarted(Event, frozen=True):
     sandbox: str | None = None
     #: The Tuning step that it is for, as `PIPELINE.NUMBER`.
     step: str | None = None
+    #: Its idempotency key, and with one the SHA-256 of what was asked.
+    key: str | None = None
+    digest: str | None = None
 
 
 class ExperimentChanged(Event, frozen=True):

@@ -29,6 +29,8 @@ class Experiment(Struct, frozen=True, omit_defaults=True):
     #: The first trial from the search space that it has now.
     first_of_space: int = 0
     step: str | None = None
+    key: str | None = None
+    digest: str | None = None
 
     @property
     def stream(self) -> str:
@@ -53,6 +55,8 @@ def begin(number: int, fact: Fact) -> Experiment:
         0,
         event.sandbox,
         step=event.step,
+        key=event.key,
+        digest=event.digest,
     )
 
 

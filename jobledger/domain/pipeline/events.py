@@ -25,6 +25,9 @@ class PipelineCreated(Event, frozen=True):
     parameters: dict[str, Value] = {}
     placement: Placement = Placement()
     origin: Origin | None = None
+    #: Its idempotency key, and with one the SHA-256 of what was asked.
+    key: str | None = None
+    digest: str | None = None
 
 
 class PipelineStarted(Event, frozen=True):

@@ -31,6 +31,18 @@ class Run(Struct, frozen=True, omit_defaults=True):
     def stream(self) -> str:
         return f"{events.PIPELINE_PREFIX}{self.number}"
 
+    @property
+    def owner(self) -> str:
+        return self.created.owner
+
+    @property
+    def key(self) -> str | None:
+        return self.created.key
+
+    @property
+    def digest(self) -> str | None:
+        return self.created.digest
+
 
 def begin_run(number: int, fact: Fact) -> Run:
     assert isinstance(fact.data, events.PipelineCreated)

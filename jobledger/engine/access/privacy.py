@@ -92,7 +92,7 @@ def node(it: Node) -> Node:
 def _created(it: PipelineCreated) -> PipelineCreated:
     """Any parameter may feed a variable."""
     origin = it.origin and replace(it.origin, kept=())
-    return replace(it, parameters=dict.fromkeys(it.parameters, HIDDEN), origin=origin)
+    return replace(it, parameters=dict.fromkeys(it.parameters, HIDDEN), origin=origin, digest=None)
 
 
 def run(it: Run) -> Run:
@@ -145,7 +145,7 @@ def _event(event: Recorded, reader: str) -> Recorded:
         case Submitted(spec=Spec() as its) if data.owner != reader:
             data = replace(data, spec=spec(its))
         case ExperimentStarted() if data.owner != reader:
-            data = replace(data, plan=plan(data.plan), sandbox=None)
+            data = replace(data, plan=plan(data.plan), sandbox=None, digest=None)
         case StepPlanned(step=step):
             hidden = {"job": step.job and spec(step.job), "plan": step.plan and plan(step.plan)}
             data = replace(data, step=replace(step, arguments=NO_KWARGS, **hidden), sandbox=None)

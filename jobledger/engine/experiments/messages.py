@@ -18,6 +18,7 @@ class Launch(Struct, frozen=True):
     files: LocalFiles = LocalFiles()
     #: The submitter's variables, if the trials inherit some.
     environment: dict[str, str] = {}
+    key: str | None = None
 
 
 class Steering(Struct, frozen=True, omit_defaults=True):

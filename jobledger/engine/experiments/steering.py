@@ -16,7 +16,7 @@ from jobledger.domain.job.state import CANCELLED, FAILED
 from jobledger.domain.ledger import inherited
 from jobledger.domain.trial import decisions as trial_decisions
 from jobledger.domain.trial.state import Trial
-from jobledger.engine import consequences, entry
+from jobledger.engine import consequences, entry, keys
 from jobledger.engine.changes import Changes, command_id, decide
 from jobledger.engine.experiments import trials, tuners
 from jobledger.engine.experiments.driver import environment_key, job_of
@@ -40,15 +40,15 @@ def checked(plan: Plan) -> Plan:
 
 def start(database: Database, submitter: Submitter, launch: Launch) -> Experiment:
     plan, owner = checked(launch.plan), launch.context.user
+    digest = keys.digest(launch.key, launch.plan, launch.files)
     naming.announce(database, [plan.trial])
     context = submitter.record_context(launch.context)
-    event = ExperimentStarted(plan, owner, context, launch.files.sandbox)
+    event = ExperimentStarted(plan, owner, context, launch.files.sandbox, None, launch.key, digest)
+    problems = ""
     if plan.trial is not None:
         sample = job_of(begin(0, Fact(0, event)), 0, Raw(b"{}"))
         [found] = submitter.vet(Submission([sample], launch.context, {0: launch.files}), context)
-        if found.problems:
-            problems = "; ".join(problem.message for problem in found.problems)
-            raise Refused(f"the experiment's trials would fail their sanity checks: {problems}")
+        problems = "; ".join(problem.message for problem in found.problems)
         owner = str(found.submitted.owner)
         # A script's text is a blob by now, and stays out of the log.
         script = entry.spec_of(found.submitted).script
@@ -56,9 +56,15 @@ def start(database: Database, submitter: Submitter, launch: Launch) -> Experimen
             event, owner=owner, plan=replace(plan, trial=replace(plan.trial, script=script))
         )
 
-    return decide(
-        database, command_id("experiment"), lambda c: begin_in(c, event, launch.environment)
-    )
+    def use_case(changes: Changes) -> Experiment:
+        # A repeat gets its answer even if the checks have changed their minds since.
+        if earlier := keys.earlier(database, EXPERIMENTS, owner, launch.key, digest):
+            return earlier
+        if problems:
+            raise Refused(f"the experiment's trials would fail their sanity checks: {problems}")
+        return begin_in(changes, event, launch.environment)
+
+    return decide(database, command_id("experiment"), use_case)
 
 
 def begin_in(changes: Changes, event: ExperimentStarted, environment: dict[str, str]) -> Experiment:

@@ -20,7 +20,7 @@ from jobledger.domain.pipeline.definition import Step
 from jobledger.domain.pipeline.preflight import preflight
 from jobledger.domain.pipeline.state import Run, Stage, begin_run, begin_stage
 from jobledger.domain.site.description import UNDESCRIBED, Description
-from jobledger.engine import consequences, entry
+from jobledger.engine import consequences, entry, keys
 from jobledger.engine.changes import Changes, command_id, decide
 from jobledger.engine.experiments import steering, trials
 from jobledger.engine.messages import CHUNK, LocalFiles, Submission
@@ -46,6 +46,13 @@ def start(database: Database, submitter: Submitter, kickoff: Kickoff) -> int:
     checked = graph.Graph(definition)
     graph.refuse(checked.problems + checked.obstacles)
     values = graph.bind(definition.parameters, kickoff.parameters)
+    # The fence is the server's doing, and no part of what was asked.
+    placement = replace(kickoff.placement, fence=None)
+    digest = keys.digest(kickoff.key, definition, values, placement, sorted(kickoff.files.items()))
+    earlier = partial(keys.earlier, database, RUNS, owner, kickoff.key, digest)
+    # A repeat gets its answer even if the checks have changed their minds since.
+    if (found := earlier()) and found.is_whole:
+        return found.number
     site_at, directory = cache(partial(_described, database)), kickoff.context.directory
     graph.refuse(preflight(definition, values, kickoff.placement, site_at, directory))
     context = submitter.record_context(kickoff.context)
@@ -62,16 +69,17 @@ def start(database: Database, submitter: Submitter, kickoff: Kickoff) -> int:
     execution = base64.b32encode(os.urandom(10)).decode().lower()[:12]
     created = events.PipelineCreated(
         definition.name or "pipeline", execution, owner, context, len(steps), values,
-        kickoff.placement, definition.origin,
+        kickoff.placement, definition.origin, kickoff.key, digest,
     )  # fmt: skip
 
     def store(number: int, first: int, changes: Changes) -> int:
-        if number:
-            run = stages.run(changes, number)
-        else:
+        run = stages.run(changes, number) if number else earlier()
+        if run is None:
             fact = Fact(changes.now, created)
             run = begin_run(pipelines.last_number(database, RUNS.name) + 1, fact)
             changes.begin_document(RUNS, run, fact, wake=True)
+        elif changes.documents(STEPS, [f"{run.number}.{first}"]):
+            return run.number  # Another start with this key has stored these steps.
         if run.state != "starting":
             raise Refused(f"pipeline {run.number} was stopped while it started")
         chunk = plans[first : first + CHUNK]

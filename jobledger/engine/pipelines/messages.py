@@ -19,6 +19,7 @@ class Kickoff(Struct, frozen=True):
     files: dict[int, LocalFiles] = {}
     #: The submitter's variables, if any step inherits some.
     environment: dict[str, str] = {}
+    key: str | None = None
 
 
 class Redo(Struct, frozen=True, omit_defaults=True):

@@ -47,7 +47,7 @@ class ExperimentRules(SubmittingRules):
     def _experiment(self, it: Experiment) -> Experiment:
         if self._is_operator or it.owner == self._name:
             return it
-        return replace(it, plan=privacy.plan(it.plan), sandbox=None)
+        return replace(it, plan=privacy.plan(it.plan), sandbox=None, digest=None)
 
     def _overview(self, it: x.Overview) -> x.Overview:
         return replace(it, experiment=self._experiment(it.experiment))

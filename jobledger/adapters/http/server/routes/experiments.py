@@ -20,7 +20,7 @@ from jobledger.adapters.http.server.routes.routing import (
     Strict,
     page_after,
 )
-from jobledger.adapters.http.server.routes.submitting import Environment
+from jobledger.adapters.http.server.routes.submitting import Environment, Once
 from jobledger.adapters.http.server.routes.tokens import Because
 from jobledger.domain.experiment.plan import CHANGEABLE, Goal
 from jobledger.engine.experiments.messages import Launch, Steering
@@ -82,12 +82,14 @@ def list_experiments(ledger: Client, query: Paging) -> Page[ExperimentInfo]:
 
 
 @route("POST /experiments", "experiments.start", 201)
-def start_experiment(ledger: Client, body: NewExperiment) -> ExperimentInfo:
+def start_experiment(ledger: Client, body: NewExperiment, headers: Once) -> ExperimentInfo:
     """Start an experiment. If its trials are jobs, the first ones are submitted too."""
     given = structs.asdict(body)
     environment = given.pop("environment")
     given["trial"] = body.trial and submitting.spec_of(ledger, body.trial, environment)
-    launch = Launch(make_plan(**given), submitting.CONTEXT, environment=environment)
+    launch = Launch(
+        make_plan(**given), submitting.CONTEXT, environment=environment, key=headers.key
+    )
     return ledger.experiment(ledger.port.experiments.start(launch).number).show()
 
 

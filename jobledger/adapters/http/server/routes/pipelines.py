@@ -19,7 +19,7 @@ from jobledger.adapters.http.server.routes.routing import (
     page_after,
     page_of,
 )
-from jobledger.adapters.http.server.routes.submitting import Environment
+from jobledger.adapters.http.server.routes.submitting import Environment, Once
 from jobledger.adapters.http.server.routes.tokens import Because
 from jobledger.domain.errors import BadInput
 from jobledger.domain.pipeline.definition import Value
@@ -74,7 +74,7 @@ def list_pipelines(ledger: Client, query: Paging) -> Page[PipelineInfo]:
 
 
 @route("POST /pipelines", "pipelines.start", 201)
-def start_pipeline(ledger: Client, body: NewPipeline) -> StartedPipeline:
+def start_pipeline(ledger: Client, body: NewPipeline, headers: Once) -> StartedPipeline:
     """Start a run. Nothing is stored unless every check passes."""
     reading = sent.read(body.pipeline)
     assert reading.pipeline is not None
@@ -88,8 +88,9 @@ def start_pipeline(ledger: Client, body: NewPipeline) -> StartedPipeline:
     where: Any = {name: getattr(body, name) for name in Redirection.__optional_keys__ - {"maps"}}
     placement = structs.replace(placement_of(where), maps=body.maps)
     kickoff = Kickoff(
-        reading.pipeline, submitting.CONTEXT, body.parameters, placement, {}, body.environment
-    )
+        reading.pipeline, submitting.CONTEXT, body.parameters, placement, {}, body.environment,
+        headers.key,
+    )  # fmt: skip
     started = ledger.pipeline(ledger.port.pipelines.start(kickoff).number).show()
     return StartedPipeline(**structs.asdict(started), warnings=reading.warnings)
 

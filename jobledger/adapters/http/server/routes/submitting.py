@@ -34,7 +34,7 @@ Environment = Annotated[
 
 class Once(Struct):
     key: Annotated[
-        str | None, Meta(description="A repeat with the same key gives the same jobs.")
+        str | None, Meta(description="A repeat with the same key gives what the first one made.")
     ] = field(default=None, name="Idempotency-Key")
 
 
