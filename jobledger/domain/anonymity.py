@@ -11,6 +11,7 @@ from typing import Any
 
 from msgspec import inspect
 
+from jobledger.domain import repeats
 from jobledger.domain.capacity import BUILT_IN
 from jobledger.domain.event import Fact, Recorded
 from jobledger.domain.experiment.plan import CHANGEABLE
@@ -186,6 +187,8 @@ class Anonymiser:
             return None
         if name in _STEPS:
             return self._for_type(field.type, self._step)
+        if name == "ImportFinished.repeats":
+            return lambda text: text if repeats.FORM.fullmatch(text) else ""
         if name == "LedgerCreated.uuid":
             return lambda _: self._uuid
         if name == "PolicyChanged.settings":

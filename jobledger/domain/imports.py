@@ -25,6 +25,13 @@ class ImportFinished(Event, frozen=True):
     rejected: int
     #: The first and last time of each stretch of the file's records that has no gap.
     periods: tuple[tuple[int, int], ...] = ()
+    #: Of the file's content. With none, as from a watch, the fields below are unknown.
+    sha256: str | None = None
+    #: The text of a `Repeats`.
+    repeats: str = ""
+    #: The nodes that it listed, and the dialect that it was read in, whether news or not.
+    nodes: tuple[str, ...] = ()
+    dialect: str | None = None
 
 
 class ImportRetracted(Event, frozen=True):
@@ -40,6 +47,11 @@ def source(import_id: str, line: int) -> str:
 
 def source_prefix(import_id: str) -> str:
     return f"{import_id}:"
+
+
+def of_source(caused_by: str | None) -> str:
+    """The import that a source record is of."""
+    return str(caused_by).rpartition(":")[0]
 
 
 def standing(facts: Iterable[Fact]) -> list[Fact]:

@@ -68,13 +68,13 @@ class Importing(Connection):
         )
 
     def imports(self) -> list["Import"]:
-        """Each file whose import added something, oldest first."""
+        """Each import of a content that the ledger had not read before, oldest first."""
         return self.port.imports.listing()
 
     def retract(
         self, which: str | os.PathLike[str], *, site: str | None = None, reason: str | None = None
     ) -> dict[str, int]:
-        """Void an import, named by its id or by its file or folder.
+        """Void an import, named by its id or by its file or folder. What others reported too stays.
 
         Gives the number of jobs changed, for each import that it names.
         """

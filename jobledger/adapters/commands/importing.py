@@ -1,10 +1,10 @@
 """`import`."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from msgspec import Struct
@@ -16,6 +16,9 @@ from jobledger.adapters.commands.catching_up import alongside, catch_up
 from jobledger.adapters.commands.command import command, installation, open_ledger
 from jobledger.adapters.commands.terminal import plural
 from jobledger.adapters.importer import files
+
+if TYPE_CHECKING:
+    from jobledger.engine.imports.port import Import
 
 _MOST_PROBLEMS = 100
 
@@ -131,9 +134,28 @@ def _retract(
     }
     catch_up(ledger)
     if as_json:
-        return data.print_json({"imports": list(changed), "jobs": sum(changed.values())})
-    for id, count in changed.items():
-        print(f"Retracted {id}, which had added to {plural(count, 'job')}.")
-    terminal.warn(
-        "A record is stored once. If other files hold the same records, import those again."
-    )
+        data.print_json({"imports": list(changed), "jobs": sum(changed.values())})
+    else:
+        for id, count in changed.items():
+            print(
+                f"Retracted {id}, which was the only source of records of {plural(count, 'job')}."
+            )
+    for each in _unsure(ledger.imports(), changed):
+        remedy = "if it still runs, restart it" if each.file == "watch" else "import it again"
+        terminal.warn(
+            f"Of {each.id} ({each.file}) the ledger knows only what it added, so any record that "
+            f"it shared with a retracted import is gone: {remedy}."
+        )
+
+
+def _unsure(imports: list["Import"], retracted: Collection[str]) -> Iterator["Import"]:
+    """Those that may have repeated a retracted import, and have no record of what they repeated."""
+    known = {(i.site, i.file) for i in imports if i.sha256 and i.state == "finished"}
+    sites = set()
+    for each in imports:
+        if each.id in retracted:
+            sites.add(each.site)
+        elif (
+            each.site in sites and each.state != "retracted" and (each.site, each.file) not in known
+        ):
+            yield each

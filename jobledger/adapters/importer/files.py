@@ -1,10 +1,11 @@
 """Finding and opening the files to import."""
 
 import gzip
+import hashlib
 import io
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import IO, Any
 
@@ -39,10 +40,10 @@ def total_size(paths: Sequence[str]) -> int | None:
 
 
 class Counted(io.RawIOBase):
-    """Counts the bytes that are read through it."""
+    """Counts and hashes the bytes that are read through it."""
 
     def __init__(self, raw: Any) -> None:
-        self._raw, self.count = raw, 0
+        self._raw, self.count, self.hasher = raw, 0, hashlib.sha256()
 
     def readable(self) -> bool:
         return True
@@ -50,6 +51,7 @@ class Counted(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         size: int = self._raw.readinto(buffer)
         self.count += size
+        self.hasher.update(buffer[:size])
         return size
 
 
@@ -70,14 +72,14 @@ class _Unpacked(Counted):
 
 
 @contextmanager
-def opened(path: str) -> Iterator[tuple[IO[bytes], Counted]]:
-    """The file's content, decompressed if it is gzipped."""
+def opened(path: str) -> Iterator[tuple[IO[bytes], Counted, Callable[[], str]]]:
+    """The file's content, decompressed if it is gzipped, and the digest of as much as was read."""
     with _open(path) as raw:
-        counted = Counted(raw)
+        content = counted = Counted(raw)
         file: Any = io.BufferedReader(counted, 1 << 16)
         if file.peek(2)[:2] == b"\x1f\x8b":
-            file = io.BufferedReader(_Unpacked(file, counted, path), 1 << 18)
-        yield file, counted
+            file = io.BufferedReader(content := _Unpacked(file, counted, path), 1 << 18)
+        yield file, counted, content.hasher.hexdigest
 
 
 def _open(path: str) -> IO[bytes]:

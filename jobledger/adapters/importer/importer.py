@@ -38,7 +38,7 @@ class ImportResult(Struct):
     duplicates: int = 0
     #: Records that could not be read; in a folder or a list of files, whole files too.
     rejected: int = 0
-    #: The id of each file's import, if it added anything.
+    #: The id of each file's import, unless the ledger had read the same content before.
     imports: list[str] = []
 
 
@@ -64,6 +64,8 @@ class Importer:
             dialect or known,
         )
         self._result = ImportResult()
+        standing = (each for each in port.imports.listing() if each.state == "finished")
+        self._digests = {each.sha256 for each in standing if each.site == site}
 
     def run(self, paths: Sequence[str]) -> ImportResult:
         """If no file can be read, that is an error. Otherwise the rest go on without it."""
@@ -81,8 +83,8 @@ class Importer:
         name = "standard input" if path == files.STDIN else path
         id, result = imports.IMPORT_PREFIX + os.urandom(4).hex(), self._result
         records, rejected = result.records, result.rejected
-        survey = Survey()
-        with files.opened(path) as (file, counted):
+        survey, repeats, nodes, dialect = Survey(), list[str](), list[str](), None
+        with files.opened(path) as (file, counted, digest):
             try:
                 history = read(name, file, self._options)
             except _DAMAGED as error:
@@ -93,16 +95,24 @@ class Importer:
             for items, is_last in _ahead(history.items, name):
                 delivery = Delivery(id, source, [], [], self._given_dialect)
                 self._sort(items, delivery, name, survey)
+                nodes += [node.name for node in delivery.nodes]
+                dialect = delivery.dialect or dialect
                 if is_last:
                     counts = result.records - records, result.rejected - rejected
-                    delivery.finished = ImportFinished(*counts, survey.periods())
+                    delivery.finished = ImportFinished(
+                        *counts, survey.periods(), digest(), " ".join(filter(None, repeats)),
+                        tuple(nodes), dialect,
+                    )  # fmt: skip
+                    delivery.is_repeat = digest() in self._digests
                 stored = self._port.imports.deliver(delivery)
+                repeats.append(stored.repeats)
                 if stored.has_begun and id not in result.imports:
                     result.imports.append(id)
                 result.events += stored.events
                 result.duplicates += stored.duplicates
                 before, reported = reported, counted.count
                 self._on_progress(reported - before)
+            self._digests.add(digest())
 
     def _sort(self, items: list[Item], delivery: Delivery, name: str, survey: Survey) -> None:
         """Put each item in its place in the delivery."""

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from msgspec import to_builtins
 from msgspec.structs import asdict, replace
 
+from jobledger.domain import imports
 from jobledger.domain.capacity import Resources, resource_name_problem
 from jobledger.domain.errors import BadInput, Refused
-from jobledger.domain.event import Fact
+from jobledger.domain.event import Event, Fact, Recorded
+from jobledger.domain.imports import ImportFinished
 from jobledger.domain.site import credentials, events, pilots
 from jobledger.domain.site.description import Description
-from jobledger.domain.site.state import EVERYONE, LOCAL, Site, SiteState
+from jobledger.domain.site.state import EVERYONE, LOCAL, Site, SiteState, fold
 
 _NOTHING = Resources(0, 0, 0)
 _NAME = re.compile(r"\w[\w.-]{0,63}")
@@ -137,9 +139,40 @@ def observe(
     return facts
 
 
-def retract(voided: Sequence[Fact], now: int) -> list[Fact]:
-    sources = tuple(sorted({str(fact.caused_by) for fact in voided}))
-    return [Fact(now, events.SiteRetracted(sources))] if sources else []
+def retract(
+    stream: Sequence[Recorded], import_id: str, finishes: Sequence[Recorded], now: int
+) -> list[Fact]:
+    """Void what an import said of the site, and say again what another had found there too.
+
+    `finishes` are the ends of the imports that stand. Each found the site as it then was.
+    """
+    stands = imports.standing(event.fact for event in stream[1:])
+    voided = [fact for fact in stands if imports.of_source(fact.caused_by) == import_id]
+    if not voided:
+        return []
+    facts = [Fact(now, events.SiteRetracted(tuple(sorted({str(f.caused_by) for f in voided}))))]
+    lost = {subject for fact in voided for subject in _subjects(fact.data)}
+    left = set(map(id, stands)) - set(map(id, voided))
+    words = [*finishes, *(event for event in stream if id(event.fact) in left)]
+    for word in sorted(words, key=lambda event: event.position, reverse=True):
+        found = lost & _subjects(word.fact.data)
+        lost -= found
+        if found and isinstance(word.fact.data, ImportFinished):
+            then = fold([event for event in stream if event.position < word.position])
+            source = imports.source(word.stream, 1)
+            if None in found and then.dialect:
+                facts.append(Fact(now, events.DialectSet(then.dialect), None, source))
+            if nodes := tuple(node for node in then.nodes if node.name in found):
+                facts.append(Fact(now, events.NodesObserved(nodes), None, source))
+    return facts
+
+
+def _subjects(event: Event) -> set[str | None]:
+    """The names of the nodes that it tells of, with None for the dialect."""
+    if isinstance(event, events.NodesObserved):
+        return {node.name for node in event.nodes}
+    names = event.nodes if isinstance(event, ImportFinished) else ()
+    return {*names, None} if getattr(event, "dialect", None) else {*names}
 
 
 def change_owners(site: Site, allow: Sequence[str], deny: Sequence[str], now: int) -> list[Fact]:

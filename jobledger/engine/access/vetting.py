@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from jobledger.domain import repeats
 from jobledger.domain.errors import BadInput
 from jobledger.domain.event import Fact
 from jobledger.domain.imports import IMPORT_PREFIX
@@ -83,6 +84,8 @@ def delivery(it: Delivery) -> None:
     """Its id is the name of a stream, and its facts go into the log as they are."""
     if not it.id.startswith(IMPORT_PREFIX):
         raise BadInput(f"an import's id must begin with {IMPORT_PREFIX}")
+    if it.finished and not repeats.FORM.fullmatch(it.finished.repeats):
+        raise BadInput("an import's repeats must be positions and runs of them, as in 12-40 57")
     periods = it.finished.periods if it.finished else ()
     _within("a time", (at for period in periods for at in period), _TIME)
     for record in it.records:

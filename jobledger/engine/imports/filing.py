@@ -1,9 +1,9 @@
 """Filing observations under the jobs that they belong to."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 
-from jobledger.domain.event import Fact
-from jobledger.domain.imports import standing
+from jobledger.domain.event import Fact, Recorded
+from jobledger.domain.imports import source_prefix, standing
 from jobledger.domain.job import events, news, observed, reuse
 from jobledger.domain.job.ids import STREAM_PREFIX
 from jobledger.domain.job.state import Job
@@ -17,9 +17,17 @@ _REFILED = "a later record showed that these belong to another job with the same
 class _Known:
     """A job that has had the id, as the log has it."""
 
-    def __init__(self, number: int, stream: list[Fact]) -> None:
-        self.number, self.version = number, len(stream)
-        self.facts = {observed.identity(fact): fact for fact in standing(stream)}
+    def __init__(self, number: int, stream: list[Recorded]) -> None:
+        self.number, self.version, self.start = number, len(stream), stream[0].position
+        self.facts: dict[observed.Identity, Fact] = {}
+        #: Where it first had each, whether that event still stands or not.
+        self.positions: dict[observed.Identity, int] = {}
+        stands = set(map(id, standing([event.fact for event in stream])))
+        for event in stream:
+            if hasattr((fact := event.fact).data, "sighting"):
+                self.positions.setdefault(key := observed.identity(fact), event.position)
+                if id(fact) in stands:
+                    self.facts[key] = fact
 
 
 class Filing:
@@ -29,11 +37,17 @@ class Filing:
     That is what makes the result the same in whatever order the records come.
     """
 
-    def __init__(self, database: Database, site: str, now: int, caused_by: str) -> None:
+    def __init__(
+        self, database: Database, site: str, now: int, caused_by: str, spared: Container[int] = ()
+    ) -> None:
+        """No fact is voided that the log first had at one of the positions `spared`."""
         self._database, self._site, self._now, self._caused_by = database, site, now, caused_by
+        self._spared, self._own = spared, source_prefix(caused_by)
         self.batch = log.Batch()
         #: The sources of the events that were new.
         self.used: set[str | None] = set()
+        #: Where the log first had those that were not, and that another import brought.
+        self.repeated: set[int] = set()
         self._new: list[Job] = []
         self.changed: list[Job] = []
 
@@ -51,13 +65,23 @@ class Filing:
             everything: dict[observed.Identity, Fact] = {}
             for sibling in siblings:
                 everything |= sibling.facts
-            before = len(everything)
+            before, positions = len(everything), _first_positions(siblings)
             if is_void is not None:
-                everything = {k: f for k, f in everything.items() if not is_void(native_id, f)}
+                everything = {
+                    k: f
+                    for k, f in everything.items()
+                    if not is_void(native_id, f) or positions[k] in self._spared
+                }
             kept = len(everything)
             for fact in news.among(facts, everything) if only_news else facts:
-                if everything.setdefault(observed.identity(fact), fact) is fact:
+                if (had := everything.setdefault(key := observed.identity(fact), fact)) is fact:
                     self.used.add(fact.caused_by)
+                elif key in positions and not str(had.caused_by).startswith(self._own):
+                    self.repeated.add(positions[key])
+            for sibling in siblings:
+                # A stream's first event is never void, and counting it joins two runs.
+                if sibling.start + 1 in self.repeated:
+                    self.repeated.add(sibling.start)
             if not before == kept == len(everything):
                 groups = reuse.separate([everything[key] for key in sorted(everything)])
                 self._assign(events.Observed(self._site, native_id), groups, siblings, reason)
@@ -79,7 +103,7 @@ class Filing:
         streams = log.read_named(self._database, [STREAM_PREFIX + job.id for job in found])
         known: dict[str | None, list[_Known]] = {}
         for job in found:
-            stream = [event.fact for event in streams[STREAM_PREFIX + job.id]]
+            stream = streams[STREAM_PREFIX + job.id]
             known.setdefault(job.native_id, []).append(_Known(job.number, stream))
         return known
 
@@ -121,6 +145,14 @@ class Filing:
             self.batch.extend(f"{STREAM_PREFIX}{known.number}", known.version, facts)
             version = known.version + len(facts)
             self.changed.append(observed.summarise(known.number, origin, group, version)[0])
+
+
+def _first_positions(siblings: list[_Known]) -> dict[observed.Identity, int]:
+    """A fact that has moved from job to job is still known by these."""
+    if len(siblings) == 1:
+        return siblings[0].positions
+    everywhere = [pair for each in siblings for pair in each.positions.items()]
+    return dict(sorted(everywhere, key=lambda pair: -pair[1]))
 
 
 def _homes(groups: list[list[Fact]], siblings: list[_Known]) -> dict[int, _Known]:

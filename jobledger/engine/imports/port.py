@@ -12,7 +12,8 @@ from jobledger.domain.site.events import Dialect, Node
 class Delivery(Struct):
     """Some of one file's records, which are stored all or not at all."""
 
-    #: The import's name. It enters the log with the first record that says something new.
+    #: The import's name. It enters the log with the first record that says something new,
+    #: or else at the end, unless it `is_repeat`.
     id: str
     source: ImportStarted
     records: list[Record]
@@ -22,6 +23,8 @@ class Delivery(Struct):
     finished: ImportFinished | None = None
     #: From a watch: what a snapshot says is stored only if it changes how a job stands.
     only_news: bool = False
+    #: An import that stands read the very same content.
+    is_repeat: bool = False
 
 
 class Stored(Struct, frozen=True):
@@ -30,6 +33,8 @@ class Stored(Struct, frozen=True):
     duplicates: int
     #: The import is in the log.
     has_begun: bool
+    #: The text of a `Repeats`, to be given back with the file's last delivery.
+    repeats: str = ""
 
 
 class Import(Struct, frozen=True):
@@ -42,6 +47,8 @@ class Import(Struct, frozen=True):
     #: `unfinished`, `finished` or `retracted`.
     state: str
     records: int | None
+    #: Of its file's content. With none, the ledger knows only what it added.
+    sha256: str | None = None
 
 
 class ImportsPort(Protocol):
@@ -49,4 +56,4 @@ class ImportsPort(Protocol):
     def listing(self) -> list[Import]: ...
 
     def retract(self, id: str, reason: str | None) -> int:
-        """Void what an import added, and count the jobs that this changed."""
+        """Void what only this import reported, and count the jobs that this changed."""

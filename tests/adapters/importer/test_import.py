@@ -13,6 +13,7 @@ import pytest
 from jobledger import BadInput, JobSpec, Ledger, NotFound, Refused
 from jobledger.adapters.commands import catching_up
 from jobledger.adapters.importer import importer
+from jobledger.engine.imports import retraction
 from tests.conftest import Served
 
 T = 1_700_000_000
@@ -246,6 +247,66 @@ def test_a_retraction_voids_one_import_and_leaves_the_rest(ledger, load):
     assert ledger.rebuild().differences == 0
     load(life(2, T))
     assert ledger.job("far:2").id == "2"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_retractions_leave_just_what_the_other_files_hold(ledger, load, monkeypatch, seed):
+    monkeypatch.setattr(importer, "_BATCH", 50)
+    lines = [row for n in range(20) for row in life(n % 14, T + n * DAY)]
+    chance = random.Random(seed)
+    files = [lines, lines[10:40], lines[2::3], *(chance.sample(lines, 30) for _ in range(2))]
+    chance.shuffle(files)
+    standing = {load(each).imports[0]: each for each in files}
+    for id in chance.sample(list(standing), len(files)):
+        ledger.retract(id)
+        del standing[id]
+        for each in standing.values():
+            load(each, id)
+        assert stories(ledger) == stories(ledger, id)
+        assert not any(load(each).events for each in standing.values())
+    assert ledger.count(site="far") == 0 and ledger.verify().ok
+
+
+def test_two_imports_that_are_retracted_at_once_leave_nothing(ledger, load, monkeypatch):
+    [first], [second] = load(life(1, T)).imports, load(life(1, T)[1:]).imports
+    touched = retraction._Retraction.touched
+
+    def meanwhile(self):
+        yield from touched(self)
+        monkeypatch.undo()
+        ledger.retract(second)
+
+    monkeypatch.setattr(retraction._Retraction, "touched", meanwhile)
+    ledger.retract(first)
+    assert ledger.count() == 0
+
+
+def test_nodes_and_the_dialect_stay_while_any_import_has_them(ledger, workdir):
+    def listed(name, **cpus):
+        rows = (f"{n}\n     state = free\n     np = {np}\n\n" for n, np in cpus.items())
+        (workdir / name).write_text("".join(rows))
+        ledger.import_history(name, site="far", dialect="torque")
+
+    def after_retracting(name):
+        ledger.retract(name)
+        [far] = [site for site in ledger.sites() if site.name == "far"]
+        return {node.name: node.cpus for node in far.nodes}, far.dialect
+
+    listed("a", n1=1, n2=2, n3=3)
+    listed("b", n2=2, n3=3)
+    listed("c", n3=30, n4=4)
+    assert after_retracting("a") == ({"n2": 2, "n3": 30, "n4": 4}, "torque")
+    assert after_retracting("c") == ({"n2": 2, "n3": 3}, "torque")
+    assert after_retracting("b") == ({}, None)
+
+
+def test_a_retraction_names_an_import_whose_repeats_are_unknown(cli, ledger, load, workdir):
+    [first], [second] = load(life(1, T)).imports, load(life(2, T)).imports
+    whole = gzip.compress("".join(row for n in range(2000) for row in life(n, T)).encode())
+    (workdir / "cut.gz").write_bytes(whole[: len(whole) // 2])
+    assert ledger.import_history("cut.gz", site="far").rejected
+    said = cli("import", "--retract", first).stderr
+    assert "cut.gz" in said and "import it again" in said and second not in said
 
 
 def test_an_imported_job_is_never_run_or_changed(ledger, load):
