@@ -48,7 +48,7 @@ _COUNTS = {
         FROM commands GROUP BY 1
         UNION ALL SELECT 'unanswered, with no key, and yet in the log', count(*) FROM commands
         WHERE answer IS NULL AND asked ->> 'key' IS NULL AND name IN (
-            SELECT command FROM controls UNION SELECT command FROM launches
+            SELECT command FROM controls
             UNION SELECT command FROM submitted JOIN jobs USING (name))""",
     "Most at once": """
         SELECT format('under %s (%s) by %s', rule, most, witness), max(load) FROM loads

@@ -78,7 +78,7 @@ CREATE TEMP TABLE controls AS
 SELECT data ->> 'reason' AS command, job FROM events
 WHERE type IN ('job.held', 'job.released', 'job.cancelled', 'job.rerun') AND data ? 'reason';
 
--- Experiments and pipelines, by the names that their commands gave them.
+-- Experiments and pipelines, by their names, which are their commands' keys.
 CREATE TEMP TABLE launches AS
 SELECT stream, coalesce(data #>> '{plan,name}', data ->> 'name') AS command FROM events
 WHERE type IN ('experiment.started', 'pipeline.created');

@@ -113,42 +113,43 @@ class Scenario:
         self._sender.control("rerun", ids[2:])
         return len(ids) + 1
 
-    def experiment(self) -> int:
-        """It has no key, so a try that is in doubt may leave a second experiment."""
-        trials = self._chance.randrange(8, 30)
+    def _start(self, command: str, size: int, start: Callable[[], str]) -> int:
+        """Twice, so that its key is tried even if no answer is lost."""
 
         def send(name: str, tell: Callable[..., None]) -> str:
-            tell(size=trials)
+            tell(size=size, key=self._key)
+            return start()
+
+        for _ in range(2):
+            self._sender.persist(command, send)
+        return size
+
+    def experiment(self) -> int:
+        name, trials = self._key, self._chance.randrange(8, 30)
+
+        def start() -> str:
             return self._sender.ledger.start_experiment(
                 name=name, search_space={"x": {"_type": "uniform", "_value": [0, 1]}},
                 trial=JobSpec(function=f"{jobs.__name__}:trial", kwargs={"name": name}, name=name),
-                tuner="random", max_trials=trials, concurrency=3,
+                tuner="random", max_trials=trials, concurrency=3, key=name,
             ).id  # fmt: skip
 
-        self._sender.persist("experiment", send)
-        return trials
+        return self._start("experiment", trials, start)
 
     def pipeline(self) -> int:
         """Each step needs up to two earlier ones."""
-        size = self._chance.randrange(5, 25)
-        needs = [self._chance.sample(range(n), min(n, 2)) for n in range(size)]
-
-        def send(name: str, tell: Callable[..., None]) -> str:
-            prefix = name.replace(".", "-")
-            steps = {
-                (step := f"{prefix}-{n}"): {
-                    "function": f"{jobs.__name__}:run", "args": [step, 0.01, 0, 0],
-                    "after": [f"{prefix}-{other}" for other in others],
-                }
-                for n, others in enumerate(needs)
-            }  # fmt: skip
-            path = Path(f"{name.partition('.')[0]}.json")
-            path.write_text(json.dumps({"name": name, "steps": steps}))
-            tell(size=size)
-            return self._sender.ledger.start_pipeline(path).id
-
-        self._sender.persist("pipeline", send)
-        return size
+        name, size = self._key, self._chance.randrange(5, 25)
+        prefix = name.replace(".", "-")
+        steps = {
+            (step := f"{prefix}-{n}"): {
+                "function": f"{jobs.__name__}:run", "args": [step, 0.01, 0, 0],
+                "after": [f"{prefix}-{it}" for it in self._chance.sample(range(n), min(n, 2))],
+            }
+            for n in range(size)
+        }  # fmt: skip
+        path, ledger = Path(f"{name.partition('.')[0]}.json"), self._sender.ledger
+        path.write_text(json.dumps({"name": name, "steps": steps}))
+        return self._start("pipeline", size, lambda: ledger.start_pipeline(path, key=name).id)
 
     def history(self) -> int:
         """An import of PBS accounting. Its jobs are not run, so they do not count."""

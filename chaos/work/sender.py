@@ -1,7 +1,7 @@
 """Sending commands as a careful user would, and writing down what was asked and what was said.
 
 Each try has a name of its own, which it carries into the log: in its jobs' names, or as its reason.
-A keyed submit alone keeps its names from try to try, since it must be the same each time.
+A command with a key keeps its names from try to try, since it must be the same each time.
 """
 
 import os

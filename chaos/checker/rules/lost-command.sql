@@ -9,7 +9,7 @@ LEFT JOIN controls ON (controls.command, controls.job) = (name, told.job) WHERE 
 UNION ALL
 SELECT format('%s was told that it started %s %s', name, commands.command, answer)
 FROM commands LEFT JOIN launches
-  ON (launches.command, stream) = (name, commands.command || '-' || (answer #>> '{}'))
+  ON (launches.command, stream) = (asked ->> 'key', commands.command || '-' || (answer #>> '{}'))
 WHERE commands.command IN ('experiment', 'pipeline') AND answer IS NOT NULL AND stream IS NULL
 UNION ALL
 SELECT format('%s imported job %s, of which the log has %s', name, id, coalesce(types, '{}'))

@@ -8,7 +8,7 @@ FROM (SELECT parent, (spec #> '{array,ranges,0,1}')::integer AS size FROM jobs W
 GROUP BY parent, size HAVING count(*) - 1 IS DISTINCT FROM size
 UNION ALL
 SELECT format('%s has %s of its %s trials or steps', stream, coalesce(parts, 0), asked -> 'size')
-FROM launches JOIN commands ON name = launches.command
+FROM launches JOIN commands ON asked ->> 'key' = launches.command
 LEFT JOIN (SELECT replace(replace(split_part(stream, '.', 1), 'trial', 'experiment'), 'step', 'pipeline')
                   AS stream, count(*) AS parts
            FROM events WHERE type IN ('trial.proposed', 'step.planned') GROUP BY 1) made USING (stream)
