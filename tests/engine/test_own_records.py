@@ -71,3 +71,21 @@ def test_pilots_are_left_out_so_that_no_hour_counts_twice(ledger, feeder, puppet
     assert record("51", pilots.name_prefix(uuid, "hpc") + "abcdef") == []
     assert record("52", pilots.name_prefix("another", "hpc") + "abcdef") == ["52"]
     assert record("50", ago=30 * 86400) == ["52", "50"]
+
+
+def test_a_dependency_may_name_our_job_by_the_schedulers_id(ledger, feeder, submit, cli):
+    first, second = submit(), submit()
+    feeder.claim()
+    feeder.sync(Queueing(first, 1, "41"))
+    id = cli("submit", "--after", f"afterany:hpc:41:{second},hpc:41", "--", "true").stdout.strip()
+    wanted = f"afterany:{first}, afterany:{second}, afterok:{first}"
+    assert wanted in " ".join(cli("show", id).stdout.split())
+    refused = cli("submit", "--after", "before:1", "--", "true", status=2)
+    assert "not a kind of dependency" in refused.stderr
+
+
+def test_an_observed_job_is_listed_by_its_schedulers_id_and_has_no_output_here(cli, record):
+    record("42")
+    assert " hpc:42 " in cli("list").stdout
+    for command in ("logs", "outputs"):
+        assert "is only observed" in cli(command, "hpc:42", status=1).stderr

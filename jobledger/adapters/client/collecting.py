@@ -71,6 +71,11 @@ class Collecting(Connection):
         detail = self.port.detail(self.resolve(id), PRESENT)
         if detail.is_veiled:
             raise Forbidden(f"job {id} is {detail.job.owner}'s, and so is its output")
+        if detail.job.source:
+            raise NotFound(
+                f"job {id} is only observed: its output is where the scheduler of site "
+                f"{detail.job.site} put it"
+            )
         if detail.job.array_size:
             raise Refused(f"job {id} is an array: name one element, as in '{detail.job.id}[1]'")
         number = waiting.latest(detail.attempts) if number is None else number

@@ -1,5 +1,6 @@
 """What `submit` and `run` take: job files or a command, and options that override them."""
 
+import re
 import shlex
 import shutil
 from typing import Any
@@ -8,10 +9,12 @@ import click
 from msgspec.structs import replace
 
 from jobledger.adapters.commands import terminal
-from jobledger.adapters.commands.command import Command, options
+from jobledger.adapters.commands.command import Command, open_ledger, options
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.spec import Spec
 
+#: A site and its scheduler's id, as in `afterok:hpc:4711`.
+_NATIVE_ID = re.compile(r"(?<![^\s,:])(?!after(?:ok|notok|any)?:)([A-Za-z][^,:]*):[^,:]+")
 #: Given on the command line, these add to a file's. Any other replaces the file's.
 _ADDED = ("input_sandbox", "input_data", "outputs", "inherit_env", "secrets", "tags")
 _MERGED = {"env", "labels", "resources"}
@@ -119,7 +122,7 @@ def specs_from(files: tuple[str, ...], **given: Any) -> list[Spec]:
         raise click.UsageError("name job files, or give a command after --, but not both")
     if command == []:
         raise click.UsageError("give a command after --")
-    overrides = _overrides(given)
+    overrides = _overrides(given | {"after": tuple(map(_with_own_ids, given["after"]))})
     specs = [Spec(command=tuple(command))] if command else []
     if files:
         from jobledger.adapters.formats.reading import read_file
@@ -150,6 +153,15 @@ def specs_from(files: tuple[str, ...], **given: Any) -> list[Spec]:
             for warning in reading.warnings:
                 terminal.warn(f"warning: {warning}")
     return [_overridden(spec, overrides) for spec in specs] if overrides else specs
+
+
+def _with_own_ids(dependencies: str) -> str:
+    def own(found: re.Match[str]) -> str:
+        ledger = open_ledger()
+        is_site = any(site.name == found[1] for site in ledger.sites())
+        return ledger.resolve(found[0]) if is_site else found[0]
+
+    return _NATIVE_ID.sub(own, dependencies)
 
 
 def keep_off_login_node(specs: list[Spec], default_site: str | None) -> None:

@@ -72,6 +72,9 @@ def _row(summary: Summary, now: datetime) -> tuple[object, ...]:
     # Nothing is known of an imported job after it was last seen.
     until = job.ended_at or (to_datetime(summary.job.changed_at) if job.observed else now)
     ran = job.started_at and format_duration(max((until - job.started_at).total_seconds(), 0))
+    if ran and job.observed and not job.ended_at:
+        ran = None if until == job.started_at else f"{ran}+"
+    site = f"{job.site}:{job.native_id}" if job.observed else job.site
     name = job.name if job.name is None or len(job.name) <= 32 else f"{job.name[:31]}…"
     id, detail = job.id, job.message
     if summary.counts is not None:
@@ -82,4 +85,4 @@ def _row(summary: Summary, now: datetime) -> tuple[object, ...]:
         detail = f"{job.cause}: {job.message}"
     elif summary.job.unmet:
         detail = f"waits for {terminal.plural(summary.job.unmet, 'other job')}"
-    return id, name, job.state, job.owner, job.site, job.submitted_at, ran, detail
+    return id, name, job.state, job.owner, site, job.submitted_at, ran, detail

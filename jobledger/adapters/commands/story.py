@@ -89,6 +89,8 @@ def why(job: str, as_json: bool, **past: Any) -> None:
     if as_json:
         return data.print_json(explanation)
     verb = {"succeeded": "has", "failed": "has", "cancelled": "was"}.get(explanation.state, "is")
+    if any(each is not None for each in past.values()):
+        print("As things stood then:")
     print(f"Job {explanation.id} {verb} {terminal.coloured(explanation.state)}.")
     for reason in explanation.reasons:
         lines = reason.message.replace("\n", "\n    ")
