@@ -32,6 +32,12 @@ def test_it_names_what_keeps_a_job_from_running(submit, worker, why, fields, cod
     assert words in reasons[code]
 
 
+def test_a_site_with_no_worker_is_named_only_once_the_job_is_ready(ledger, submit, worker, why):
+    ledger.add_site("annex", executor="local")
+    assert list(why(submit(hold=True))) == ["held"]
+    assert why(submit())["no-worker"] == "at site annex: no worker is alive"
+
+
 def test_it_says_when_there_is_no_worker(submit, why):
     assert list(why(submit())) == ["no-worker"]
 

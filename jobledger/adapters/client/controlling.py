@@ -1,6 +1,7 @@
 """The part of the Python API that submits jobs, and cancels, holds or reruns them."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Unpack
 
@@ -10,11 +11,14 @@ from jobledger.adapters.client.filters import Filters
 from jobledger.adapters.client.views import JobInfo, Receipt
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.filter import JobFilter
-from jobledger.domain.job.spec import Spec
+from jobledger.domain.job.ids import job_id
+from jobledger.domain.job.spec import Array, Spec
 from jobledger.engine import messages as m
 
 if TYPE_CHECKING:
     from jobledger.adapters.client.jobspec import JobSpec
+
+_SOME_ELEMENTS = re.compile(r"(\d{1,18})\[(\d+[-,][-,:\d]*)\]", re.ASCII)
 
 
 class Controlling(Connection):
@@ -73,5 +77,10 @@ class Controlling(Connection):
         if wanted != JobFilter() and ids:
             raise BadInput("choose jobs by id or by filter, not both")
         environment = context.environment() if action == "rerun" else {}
-        user, parsed = context.identity()[0], tuple(map(self.resolve, ids))
+        user, parsed = context.identity()[0], tuple(each for id in ids for each in self._named(id))
         return self.port.control(m.Control(action, user, parsed, wanted, reason, environment))
+
+    def _named(self, id: Id) -> list[str]:
+        if found := _SOME_ELEMENTS.fullmatch(str(id).strip()):
+            return [job_id(int(found[1]), index) for index in Array.parse(found[2]).indices()]
+        return [self.resolve(id)]

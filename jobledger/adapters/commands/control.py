@@ -46,7 +46,8 @@ def _control(action: Action, done: str, help: str) -> Command:
         sys.exit(int(any(result.error for result in results)))
 
     control.help = (
-        f"{help}\n\nName jobs by id, where an array's id covers its elements, or by filter."
+        f"{help}\n\nName jobs by id or by filter. An array's id covers its elements, and "
+        "'42[3-9]' some of them."
     )
     return control
 

@@ -38,7 +38,7 @@ def run(key: str | None, dry_run: bool, slots: int | None, as_json: bool, **give
         return submit.check(ledger, specs, as_json)
     interrupt_on_termination()
     ids = [job.id for job in submit.store(ledger, specs, key)]
-    status = 0
+    status, has_outputs = 0, any(spec.outputs or spec.output_data for spec in specs)
     with _working_on(ledger, ids, sites, slots), waiting.waiter(ledger.port, warn_stuck) as waiter:
         output = JobOutput(all_to_stderr=as_json)
         for id in _runnable(ledger, ids):
@@ -46,6 +46,8 @@ def run(key: str | None, dry_run: bool, slots: int | None, as_json: bool, **give
             [job] = ledger.port.jobs([id])
             if as_json:
                 data.print_json(JobInfo.of(job))
+            if has_outputs and job.state is SUCCEEDED:
+                _warn_of_outputs(ledger, id)
             status = _conclude(ledger, job, status)
     sys.exit(status)
 
@@ -103,6 +105,12 @@ def _runnable(ledger: Client, ids: list[str]) -> Iterator[str]:
             yield from (element.id for element in ledger.jobs(array=id))
         else:
             yield id
+
+
+def _warn_of_outputs(ledger: Client, id: str) -> None:
+    for file in ledger.attempt(id).outcome.files:
+        if file.note and file.role in ("output", "data"):
+            terminal.warn(f"warning: job {id}: the output {file.name}: {file.note}")
 
 
 def _conclude(ledger: Client, job: Job, status: int) -> int:

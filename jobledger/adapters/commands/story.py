@@ -88,7 +88,7 @@ def why(job: str, as_json: bool, **past: Any) -> None:
     explanation = open_ledger().why(job, **past)
     if as_json:
         return data.print_json(explanation)
-    verb = {"succeeded": "has", "failed": "has", "cancelled": "was"}.get(explanation.state, "is")
+    verb = explanation.state.as_said.split()[0]
     if any(each is not None for each in past.values()):
         print("As things stood then:")
     print(f"Job {explanation.id} {verb} {terminal.coloured(explanation.state)}.")

@@ -69,7 +69,7 @@ def hold(job: Job, reason: str | None, now: int) -> list[Fact]:
     if job.state is HELD:
         return []
     if job.state is not WAITING:
-        raise Refused(f"job {job.id} is {job.state}, and only a waiting job can be held")
+        raise Refused(f"job {job.id} {job.state.as_said}, and only a waiting job can be held")
     return held(reason, now)
 
 
@@ -79,7 +79,7 @@ def held(reason: str | None, now: int) -> list[Fact]:
 
 def release(job: Job, reason: str | None, now: int) -> list[Fact]:
     if job.state in FINAL:
-        raise Refused(f"job {job.id} is {job.state}, not held")
+        raise Refused(f"job {job.id} {job.state.as_said}, so it is not held")
     return [Fact(now, events.Released(reason))] if job.state is HELD else []
 
 
@@ -94,7 +94,7 @@ def cancel(job: Job, reason: str | None, now: int) -> list[Fact]:
 def rerun(job: Job, reason: str | None, now: int) -> list[Fact]:
     if job.state is not FAILED and job.state is not CANCELLED:
         raise Refused(
-            f"job {job.id} is {job.state}, and only a failed or cancelled job can be run again"
+            f"job {job.id} {job.state.as_said}, and only a failed or cancelled job can be run again"
         )
     if job.cause is Cause.SANITY:
         raise Refused(f"job {job.id} failed its sanity checks: mend it, and submit it again")
@@ -162,7 +162,7 @@ def _queue(job: Job, said: Queueing, now: int) -> list[Fact]:
         return []
     # It is timed with the match, so that a start which is reported with it keeps its true time.
     facts, at = [], job.changed_at
-    if job.native_id is None and job.state is not WAITING:
+    if said.native_id and job.native_id is None and job.state is not WAITING:
         facts.append(Fact(at, events.Dispatched(str(job.site), said.native_id), said.attempt))
     if said.reason and said.reason != job.message and job.state is MATCHED:
         facts.append(Fact(now, events.Delayed(said.reason), said.attempt))

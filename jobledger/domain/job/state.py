@@ -26,6 +26,12 @@ class State(StrEnum):
     FAILED = "failed"
     CANCELLED = "cancelled"
 
+    @property
+    def as_said(self) -> str:
+        """What follows the job in a sentence."""
+        verb = {"succeeded": "has", "failed": "has", "cancelled": "was"}.get(self, "is")
+        return f"{verb} {self}"
+
 
 # Looking a member up on an enum is slow enough to show in a fold's profile.
 SUBMITTED, HELD, WAITING, MATCHED, RUNNING, STALLED, SUCCEEDED, FAILED, CANCELLED = State
@@ -187,7 +193,8 @@ def _changes(job: Job, fact: Fact) -> dict[str, Any]:
         case events.Cancelled(reason=reason):
             return _ended(CANCELLED, at, message=reason)
         case events.Dispatched(native_id=native_id):
-            return {"native_id": native_id}
+            # Whatever kept it from being sent has passed.
+            return {"native_id": native_id, "message": None if job.state in ACTIVE else job.message}
         case events.Delayed(reason=reason):
             return {"message": reason}
         case events.Adopted(worker=worker):
@@ -203,7 +210,7 @@ def _changes(job: Job, fact: Fact) -> dict[str, Any]:
         case events.DependencyMet():
             return {"unmet": (job.unmet or 1) - 1 or None}
         case events.Returned():
-            return {"state": WAITING, "worker": None}
+            return {"state": WAITING, "worker": None, "message": None}
         case events.Stalled():
             return {"state": STALLED}
         case events.Revived():

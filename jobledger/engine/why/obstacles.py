@@ -45,6 +45,9 @@ class Obstacles:
             option = "" if any(s.name == "local" for s in fit) else f" --site {fit[0].name}"
             remedy = f"start one with `jobledger worker{option}`"
             yield Reason("no-worker", f"no worker is alive to run it: {remedy}")
+        elif not self._is_ready:
+            # It waits for something else, and then has somewhere to go.
+            found = [(n, r) for n, r in found if r.code != "no-worker" or n in self._by_site]
         yield from _by_site(found)
         if self._is_ready:
             # Sites that it did not ask for, or that run nothing, go without saying.

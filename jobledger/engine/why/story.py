@@ -63,6 +63,8 @@ def _reasons(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason
         if job.native_id:
             says = f", and says that it waits: {job.message}" if job.message else ""
             yield Reason("scheduler", f"the site's scheduler has it as {job.native_id}{says}")
+        elif job.message:
+            yield Reason("scheduler", f"it waits for the site's scheduler: {job.message}")
         is_silent = job.state is STALLED or (cut == PRESENT and job.worker not in _alive(database))
         if is_silent and job.native_id:
             yield Reason(
@@ -127,7 +129,7 @@ def _root(database: Database, story: list[Step], cut: Cut) -> str:
         return f"it began with job {job.id}, which failed: {job.message}"
     if job.state is CANCELLED and not job.array_size:
         return f"it began with job {job.id}, cancelled {_by(story, events.Cancelled)}"
-    return f"it began with job {job.id}, which is {job.state}"
+    return f"it began with job {job.id}, which {job.state.as_said}"
 
 
 def _rerun_since(database: Database, story: list[Step], other: str, cut: Cut) -> Iterator[Reason]:
@@ -136,7 +138,7 @@ def _rerun_since(database: Database, story: list[Step], other: str, cut: Cut) ->
     if any(isinstance(event.fact.data, events.Rerun) for event in later):
         yield Reason(
             "rerun-since",
-            f"job {other} has been rerun since, and its state is {theirs[-1].job.state}; "
+            f"job {other} has been rerun since, and {theirs[-1].job.state.as_said}; "
             f"this one comes back only with `jobledger rerun {story[-1].job.id}`",
         )
 
@@ -161,7 +163,7 @@ def _wait(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason]:
     pending = dependencies.fold(step.event.fact for step in story)
     for dependency in pending[:_MOST_DEPENDENCIES]:
         other = stories.steps(database, dependency.job, cut)[-1].job
-        yield Reason("dependency", f"it waits for {dependency}, and that job is {other.state}")
+        yield Reason("dependency", f"it waits for {dependency}, and that job {other.state.as_said}")
     if len(pending) > _MOST_DEPENDENCIES:
         yield Reason("dependency", f"and for {len(pending) - _MOST_DEPENDENCIES} more")
     if job.excused:

@@ -44,6 +44,14 @@ def test_a_limit_means_the_newest_in_every_form(cli, ledger):
 
 
 @both_ways
+def test_a_range_names_some_of_an_arrays_elements(cli, ledger):
+    ledger.submit(JobSpec(command=["true"], array="1-9"))
+    assert cli("cancel", "1[2-6:2,9]").stdout == "Cancelled 4 jobs: 1[2] 1[4] 1[6] 1[9]\n"
+    assert "no job 1[10]" in cli("hold", "1[8,10]", status=1).stderr
+    assert ids(cli.json("list", "--state", "held")) == ["1[8]"]
+
+
+@both_ways
 def test_the_past_can_be_shown_explained_and_replayed(cli, ledger):
     ledger.submit(JobSpec(command=["true"]))
     ledger.hold(1, reason="check it")

@@ -31,6 +31,11 @@ def test_run_exits_as_its_job_did(cli, arguments, status, said):
     assert said in cli("run", *arguments, status=status).stderr
 
 
+def test_run_warns_of_a_declared_output_that_was_not_made(cli):
+    done = cli("run", "--output", "made", "--output", "absent", "--", "touch", "made")
+    assert done.stderr == "warning: job 1: the output absent: the job did not make it\n"
+
+
 @both_ways
 def test_with_json_the_jobs_output_goes_to_stderr(cli):
     script = "echo n$JOBLEDGER_ARRAY_INDEX"
