@@ -43,6 +43,8 @@ class Installation(Protocol):
 class Command(click.Command):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        # Its group's help then wraps the first paragraph, where click would cut it short.
+        self.short_help = (self.help or "").partition("\n\n")[0]
         self.params += [
             click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."),
             click.Option(["--db"], metavar="URL", help="The PostgreSQL server to use."),

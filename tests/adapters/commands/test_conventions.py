@@ -41,6 +41,10 @@ def test_every_command_has_help_and_takes_json_and_db():
         assert {"--json", "--db"} <= options(command), command.name
 
 
+def test_a_groups_help_cuts_no_summary_short(cli):
+    assert "until it is resumed." in " ".join(cli("experiment", "--help").stdout.split())
+
+
 def test_lists_take_csv_and_selecting_commands_share_their_filters():
     names = "state owner group account project queue site name label cause since until"
     for command in leaves(main):
