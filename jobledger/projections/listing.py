@@ -154,11 +154,16 @@ def matching(wanted: JobFilter) -> tuple[str, list[Any]]:
         if choices := getattr(wanted, column):
             require(f'"{column}" = ANY(%s)', [str(choice) for choice in choices])
     if wanted.state:
-        # Written out, the states let the planner choose a partial index.
-        require("({})".format(" OR ".join(f"state = '{State(state)}'" for state in wanted.state)))
+        # Written out, the states let the planner choose a partial index. But the queue's is not in
+        # the order of ids, so each page of an array would read and sort all of it.
+        column = "state || ''" if wanted.numbers and State.WAITING in wanted.state else "state"
+        require("({})".format(" OR ".join(f"{column} = '{State(each)}'" for each in wanted.state)))
     if wanted.observed is not None:
         require(f"source IS {'NOT ' * wanted.observed}NULL")
-    if wanted.numbers:
+    if len(wanted.numbers) == 1:
+        # With ANY, the planner would not know the index of states to be in the elements' order.
+        require(f"number = {int(wanted.numbers[0])}")
+    elif wanted.numbers:
         require("number = ANY(%s)", list(wanted.numbers))
     if wanted.below is not None:
         require("number < %s", wanted.below)
