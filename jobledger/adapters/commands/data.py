@@ -42,12 +42,19 @@ def print_rows(
         if as_json:
             print_json(row)
         else:
-            values = row if isinstance(row, dict) else structs.asdict(row)
-            cells = to_builtins([values[name] for name in columns])
+            cells = to_builtins(_values(row, columns))
             writer.writerow([cell if type(cell) in _PLAIN else _csv_text(cell) for cell in cells])
         if flush:
             sys.stdout.flush()
     return as_json or as_csv
+
+
+def _values(row: Struct | dict[str, Any], columns: Sequence[str]) -> Sequence[Any]:
+    if isinstance(row, dict):
+        return [row[name] for name in columns]
+    if columns is row.__struct_fields__:
+        return structs.astuple(row)
+    return [getattr(row, name) for name in columns]
 
 
 def _csv_text(value: object) -> str:

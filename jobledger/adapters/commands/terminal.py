@@ -20,6 +20,8 @@ _COLOURS = {
 
 
 def printable(text: str) -> str:
+    if text.isprintable():
+        return text
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
