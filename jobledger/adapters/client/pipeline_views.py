@@ -12,7 +12,7 @@ from jobledger.engine.messages import Reason
 from jobledger.engine.pipelines.messages import Lineage, Node, Status
 
 
-class StepInfo(Struct, frozen=True):
+class StepInfo(Struct, frozen=True, gc=False):
     name: str
     type: str
     state: str

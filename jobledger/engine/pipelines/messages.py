@@ -49,7 +49,7 @@ class Status(Struct, frozen=True):
     reasons: list[Reason] = []
 
 
-class Node(Struct, frozen=True):
+class Node(Struct, frozen=True, gc=False):
     stage: Stage
     #: The numbers of the steps that it needs.
     needs: tuple[int, ...]
