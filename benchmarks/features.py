@@ -2,7 +2,6 @@
 
 import os
 import random
-import statistics
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import chdir
@@ -139,10 +138,13 @@ def _fill(ledger: Ledger, size: int) -> dict[str, str]:
     return {"failed": receipts[25].id, "blocked": blocked[-1].id, "array": array.id}
 
 
-def _time(work: Callable[[], object]) -> float:
-    """Warm, and the median; but what takes over a second is run only once."""
+def _time(ledger: Ledger, work: Callable[[], object]) -> float:
+    """The best of four runs; of two if it takes over a second, and of one if over five."""
+    # Or the server would be following the last feature's writes while this one is timed.
+    http.catch_up(ledger)
     first = seconds(work)
-    return first if first > 1 else statistics.median(seconds(work) for _ in range(RUNS))
+    more = 0 if first > 5 else 1 if first > 1 else RUNS
+    return min([first, *(seconds(work) for _ in range(more))])
 
 
 def _commands(line: str) -> None:
@@ -161,7 +163,10 @@ def _measure(server: str, size: int) -> list[tuple[Feature, list[float]]]:
         ids = _fill(ledger, size)
         execute(url, "VACUUM ANALYZE")
         with http.serving(ledger) as (_, address), Ledger.open(**address) as remote:
-            return [(each, [*map(_time, _ways(each, ledger, remote))]) for each in _features(ids)]
+            return [
+                (each, [_time(ledger, way) for way in _ways(each, ledger, remote)])
+                for each in _features(ids)
+            ]
 
 
 def _ways(feature: Feature, ledger: Ledger, remote: Ledger) -> list[Callable[[], Any]]:
