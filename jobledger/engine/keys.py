@@ -19,8 +19,8 @@ _LONGEST = 500
 def check(key: str | None) -> None:
     if key is None:
         return
-    if not 0 < len(key) <= _LONGEST:
-        raise BadInput(f"a key must have from 1 to {_LONGEST} characters")
+    if not isinstance(key, str) or not 0 < len(key) <= _LONGEST:
+        raise BadInput(f"a key must be text of from 1 to {_LONGEST} characters")
     if "\0" in key or key.encode(errors="replace").decode() != key:
         raise BadInput("a key must be valid Unicode, with no NUL character")
 

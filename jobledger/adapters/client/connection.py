@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Self, Unpack
 
+from msgspec import Struct
+
 from jobledger.adapters.client.filters import Filters, job_filter
 from jobledger.adapters.client.times import Time, parse_time
 from jobledger.domain.errors import BadInput, Refused
@@ -57,6 +59,9 @@ class Connection:
 
     def resolve(self, id: Id) -> str:
         """A job's id, from that, a scheduler's (`SITE:4711`) or a trial's (`3.17`)."""
+        if isinstance(id, Struct | list | tuple):
+            remedy = "give its `id`" if isinstance(id, Struct) else "unpack it with *"
+            raise BadInput(f"a {type(id).__name__} is not a job id: {remedy}")
         if numbers := trial_numbers(id):
             trial = self.port.experiments.trial(*numbers, PRESENT).trial
             if trial.job is None:

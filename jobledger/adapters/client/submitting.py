@@ -7,7 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from jobledger.adapters.client import context
-from jobledger.domain.errors import Refused, Unreachable
+from jobledger.domain.errors import BadInput, Refused, Unreachable
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.state import Job
 from jobledger.engine.messages import CHUNK, LocalFiles, Submission
@@ -30,7 +30,7 @@ def submit(
     while True:
         is_sent = False
         try:
-            chunk = [s if type(s) is Spec else s.to_spec() for s in islice(source, CHUNK)]  # type: ignore[union-attr]
+            chunk = [*map(_as_stored, islice(source, CHUNK))]
             if not chunk:
                 return
             request = Submission(
@@ -70,6 +70,17 @@ def starting(noun: str, key: str | None) -> Iterator[None]:
         advice = _look_first(f"{noun} list") if key is None else "Repeat it with the same key."
         error.add_note(f"The {noun} may have started. {advice}")
         raise
+
+
+def _as_stored(spec: "JobSpec | Spec") -> Spec:
+    if isinstance(spec, Spec):
+        return spec
+    if not hasattr(spec, "to_spec"):
+        raise BadInput(
+            f"a {type(spec).__name__} is not a job: `submit` takes a JobSpec, and `submit_many` "
+            "an iterable of them"
+        )
+    return spec.to_spec()
 
 
 def put_files(

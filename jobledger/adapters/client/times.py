@@ -1,14 +1,14 @@
 """Times as people type them, and as the API gives them."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import TypedDict
 
 from jobledger.domain.errors import BadInput
 from jobledger.domain.quantities import SECOND, parse_duration
 
-#: A datetime, a date or timestamp in text, `now`, `2h ago` or `in 2h`. With no zone it is local.
-Time = datetime | str
+#: A datetime or a date, also as text, `now`, `2h ago` or `in 2h`. With no zone it is local.
+Time = datetime | date | str
 
 
 class Past(TypedDict, total=False):
@@ -31,7 +31,7 @@ def parse_time(value: Time, now: Callable[[], int]) -> int:
     try:
         if isinstance(value, datetime):
             return _microseconds(value)
-        text = value.strip().lower()
+        text = str(value).strip().lower()
         if text == "now":
             return now()
         if text.endswith(" ago"):

@@ -48,7 +48,9 @@ def local_zone() -> str:
 def in_zone(value: Time, zone: tzinfo) -> Time:
     """A time that names no zone of its own is in this one."""
     try:
-        moment = value if isinstance(value, datetime) else datetime.fromisoformat(value.strip())
+        moment = (
+            value if isinstance(value, datetime) else datetime.fromisoformat(str(value).strip())
+        )
     except ValueError:
         return value
     return moment if moment.tzinfo else moment.replace(tzinfo=zone)

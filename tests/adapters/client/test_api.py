@@ -1,6 +1,6 @@
 import subprocess
 import sys
-from datetime import timedelta
+from datetime import date, timedelta
 from pathlib import Path
 
 import pytest
@@ -79,3 +79,19 @@ def test_a_type_checker_sees_the_api(workdir):
     errors = [line for line in done.stdout.splitlines() if ": error:" in line]
     assert len(errors) == 1, done.stdout
     assert 'use.py:4: error: Unexpected keyword argument "stat"' in errors[0]
+
+
+def test_a_value_of_the_wrong_kind_is_named(ledger):
+    spec = JobSpec(command=["true"])
+    job = ledger.submit(spec)
+    for mistake, said in (
+        (lambda: ledger.submit({"command": ["true"]}), "a dict is not a job"),
+        (lambda: ledger.submit([spec]), "a list is not a job"),
+        (lambda: ledger.submit(spec, key=5), "a key must be text|got `int` - at .*key"),
+        (lambda: ledger.why(job), "a JobInfo is not a job id: give its `id`"),
+        (lambda: ledger.wait([job.id]), "a list is not a job id: unpack it"),
+        (lambda: ledger.count(since=5), "5 is not a time"),
+    ):
+        with pytest.raises(BadInput, match=said):
+            mistake()
+    assert (ledger.count(since=date(2001, 1, 1)), ledger.count(until=date(2001, 1, 1))) == (1, 0)
