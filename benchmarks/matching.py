@@ -122,8 +122,14 @@ def _beside_blocked(server: str) -> Iterator[Row]:
         ledger.cancel(*[each.id for each in receipts[:1000]])
         follow()
         yield _row("`why` of the first of those in the past, 1,000 cancelled since", past, 100)
-        ledger.cancel(*[each.id for each in receipts[-10:]])
-        follow()
-        taken = median(past)
-        work = f"The same, with {_JOBS // 10:,} more cancelled since"
-        yield Row(work, f"{taken * 1000:.0f} ms", target="under 100 ms", met=taken < 0.1)
+        for more, what in (
+            (receipts[-10:], f"{_JOBS // 10:,} more cancelled that waited on a job"),
+            (receipts[1000:51_000], "50,000 more that waited on a limit"),
+        ):
+            ledger.cancel(*[each.id for each in more])
+            follow()
+            taken = median(past)
+            yield Row(
+                f"The same, and {what}", f"{taken * 1000:.0f} ms", target="under 100 ms",
+                met=taken < 0.1,
+            )  # fmt: skip
