@@ -2,8 +2,11 @@
 
 import hashlib
 import re
+from collections.abc import Collection
 
 from jobledger.adapters.executors.contract import AttemptId
+from jobledger.domain.job.state import ACTIVE
+from jobledger.engine.port import Port
 
 _TOKEN = re.compile(r"jl-(\d+)(?:x(\d+))?-(\d+)-[0-9a-f]{10}", re.ASCII)
 
@@ -20,6 +23,13 @@ def attempt_of(ledger: str, name: str) -> AttemptId | None:
         return None
     id = found[1] + (f"[{found[2]}]" if found[2] else ""), int(found[3])
     return id if token(ledger, id) == name else None
+
+
+def ended(port: Port, ids: Collection[AttemptId]) -> set[AttemptId]:
+    """Only on the ledger's word: a job that it does not show is left alone."""
+    jobs = port.jobs(list({job for job, _ in ids}))
+    last_ended = {job.id: job.attempt - (job.state in ACTIVE) for job in jobs}
+    return {(job, attempt) for job, attempt in ids if attempt <= last_ended.get(job, 0)}
 
 
 def digest(text: str) -> str:

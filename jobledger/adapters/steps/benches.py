@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from jobledger.adapters.executors.batch.mirror import Mirror
 from jobledger.adapters.executors.batch.shell import Outage
-from jobledger.adapters.executors.contract import Executor, Workplace
+from jobledger.adapters.executors.contract import Adopting, Executor, Workplace
 from jobledger.adapters.executors.kubernetes import files, settings
 from jobledger.adapters.executors.kubernetes.steps import BENCH
 from jobledger.adapters.executors.local.scratch import Scratch
@@ -30,9 +30,8 @@ logger = logging.getLogger("jobledger.worker")
 class Bench:
     """One that the worker and the job both see."""
 
-    def __init__(self, here: str, there: str | None = None, link: str | None = None) -> None:
-        """By a `link` in the worker's directory, the next worker finds it if this one is killed."""
-        self._scratch = Scratch(here, link)
+    def __init__(self, here: str, there: str | None = None) -> None:
+        self._scratch = Scratch(here)
         #: Where the worker fills it, and where the job finds it.
         self.here, self.there = here, there or here
 
@@ -120,12 +119,16 @@ def choose(
         return (
             _OverSsh(cluster, own, there, is_wanted) if cluster.shell.is_remote else _InSpool(there)
         )
-    shared = (each.path for each in site.description.directories if each.type == "sharedScratch")
-    if not os.path.isdir(under := next(shared, "")):
+    if not os.path.isdir(under := shared_scratch(site)):
         raise BadInput(
             "it needs a directory that the worker shares with it: give the site --scratch"
         )
-    return Bench(f"{under}/{token}{BENCH}", link=f"{workplace.directory}/job-{token}")
+    return (_InSpool if isinstance(remote, Adopting) else Bench)(f"{under}/{token}{BENCH}")
+
+
+def shared_scratch(site: Site) -> str:
+    shared = (each.path for each in site.description.directories if each.type == "sharedScratch")
+    return next(shared, "")
 
 
 def _patiently(cluster: "Cluster", work: Callable[[], T], is_wanted: Callable[[], bool]) -> T:

@@ -4,7 +4,6 @@ import errno
 import fcntl
 import logging
 import os
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -74,7 +73,7 @@ def dead_workers(home: str, ledger: str) -> Iterator[str]:
 
 def _remove(directory: str) -> None:
     scratch.remove_all(directory)
-    shutil.rmtree(directory, ignore_errors=True)
+    scratch.Scratch(directory).remove()
 
 
 def _root(home: str) -> str:

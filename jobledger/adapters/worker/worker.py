@@ -25,6 +25,7 @@ from jobledger.adapters.worker.stopping import Stopping
 from jobledger.domain.capacity import Resources
 from jobledger.domain.errors import BadInput, Forbidden, Unreachable
 from jobledger.domain.quantities import SECOND
+from jobledger.domain.site.pilots import SCHEDULERS
 from jobledger.domain.site.state import Site
 from jobledger.domain.worker import WorkerJoined
 from jobledger.engine.messages import HEARTBEAT
@@ -32,6 +33,9 @@ from jobledger.engine.port import Port
 
 #: What a remote site is taken to have, of whatever it sets no bound on.
 _PLENTY = Resources(1000, 16 << 40, 1000)
+
+#: These executors keep steps' directories in places of their own, which they sweep.
+_SWEEP_THEMSELVES = (*SCHEDULERS, "kubernetes", "sagemaker")
 
 logger = logging.getLogger("jobledger.worker")
 
@@ -145,6 +149,10 @@ class Worker:
                 executor = self._executor(workplace)
                 is_far = not self._tenure and is_remote(str(member.site.executor))
                 steps = stack.enter_context(closing(stepping(executor, workplace, is_far)))
+                if is_far and member.site.executor not in _SWEEP_THEMSELVES:
+                    from jobledger.adapters.steps.sweeping import sweeping
+
+                    stack.enter_context(sweeping(workplace))
                 watch = stack.enter_context(closing(port.watch(True, member.worker)))
                 if on_join is not None:
                     on_join()

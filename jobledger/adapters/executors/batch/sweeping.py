@@ -11,7 +11,6 @@ from jobledger.adapters.executors import tokens
 from jobledger.adapters.executors.batch.cluster import Cluster
 from jobledger.adapters.executors.batch.spool import Marks
 from jobledger.adapters.executors.contract import AttemptId
-from jobledger.domain.job.state import ACTIVE
 
 
 def sweep(cluster: Cluster) -> None:
@@ -37,11 +36,8 @@ def sweep(cluster: Cluster) -> None:
 
 
 def _ended(cluster: Cluster, ids: Collection[AttemptId]) -> set[AttemptId]:
-    """Only on the ledger's word: a job that it does not show is left alone."""
     with closing(cluster.workplace.open_port()) as port:
-        jobs = port.jobs(list({job for job, _ in ids}))
-    last_ended = {job.id: job.attempt - (job.state in ACTIVE) for job in jobs}
-    return {(job, attempt) for job, attempt in ids if attempt <= last_ended.get(job, 0)}
+        return tokens.ended(port, ids)
 
 
 def _jobs(cluster: Cluster, attempts: Collection[Marks]) -> list[str]:
