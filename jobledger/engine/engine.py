@@ -141,7 +141,9 @@ class Engine:
         if any(spec.script or spec.input_sandbox for spec in submission.specs):
             from jobledger.engine.retention import naming
 
-            naming.announce(self.set_up(), () if submission.dry_run else submission.specs)
+            if not submission.dry_run:
+                naming.announce(self.set_up(), submission.specs)
+                naming.require_packed(self._database, submission.files.values())
         return self._submitting().submit(submission)
 
     def _submitting(self) -> "Submitter":

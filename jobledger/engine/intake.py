@@ -10,9 +10,11 @@ from jobledger.domain.worker import WorkerJoined
 from jobledger.engine.changes import Changes
 from jobledger.engine.experiments import trials
 from jobledger.engine.messages import Sync
+from jobledger.engine.retention import uploads
 from jobledger.engine.scheduling.claims import Claimer
 from jobledger.engine.scheduling.quarantine import Review
 from jobledger.store import blobs, live_output, log
+from jobledger.store.unused_files import GRACE
 
 
 class Intake:
@@ -45,8 +47,11 @@ class Intake:
         if request.measurements:
             self._take_measurements(request)
         policy, now, matches = self._claimer.policy, changes.now, self._match_times(request)
+        long_ago = now - GRACE // 2
         for report in request.reports:
             if job := jobs.get(report.job) or held.get(report.job):
+                if type(report) is End and report.at < long_ago:
+                    report = uploads.as_kept(changes.database, report)
                 if job.trial and isinstance(report, End) and _is_current(job, report.attempt):
                     trials.take_result(changes, job, report)
                 culprit = excuses.get(report.job) if excuses else None

@@ -11,7 +11,6 @@ from jobledger.domain.job.ids import job_id
 from jobledger.domain.pipeline import events as pipeline
 from jobledger.domain.retention import OUTPUT, RERUNS, SANDBOXES
 from jobledger.store.database import Database, Parameters
-from jobledger.store.unused_files import IS_WANTED
 
 #: For every setting, the time before which things must have ended. 0 keeps them all.
 Cuts = Mapping[str, int]
@@ -25,17 +24,30 @@ def _ended(stream: str, ends: Sequence[str], begins: Sequence[str], cut: str) ->
 
 
 def _experiment_is_over(number: str, cut: str) -> str:
+    """A trial that is run again after a stop waits for the experiment to be resumed."""
     ends = experiment.ExperimentStopped.TYPE, experiment.ExperimentFinished.TYPE
     stream = f"'{experiment.EXPERIMENT_PREFIX}' || {number}"
-    return _ended(stream, ends, [experiment.ExperimentResumed.TYPE], cut)
+    return f"""{_ended(stream, ends, [experiment.ExperimentResumed.TYPE], cut)} AND NOT EXISTS (
+               SELECT FROM jobledger.trials WHERE experiment = ({number})::bigint
+               AND state IN ('active', 'pending') OFFSET 0)"""
 
 
 def _pipeline_is_over(number: str, cut: str) -> str:
-    """One that registered a model never is: its files are that model's lineage."""
+    """One that registered a model never is: its files are that model's lineage.
+
+    A Fail step ends a pipeline, and leaves its other steps running.
+    """
     stream = f"'{pipeline.PIPELINE_PREFIX}' || {number}"
     ended = _ended(stream, [pipeline.PipelineEnded.TYPE], [pipeline.PipelineRetried.TYPE], cut)
     return f"""{ended} AND NOT EXISTS (
-               SELECT FROM jobledger.file_uses WHERE name = {stream} OFFSET 0)"""
+               SELECT FROM jobledger.file_uses WHERE name = {stream} OFFSET 0) AND NOT EXISTS (
+               SELECT FROM jobledger.steps WHERE turn = 'running'
+               AND pipeline = ({number})::bigint OFFSET 0)"""
+
+
+def _with_its_pipeline(step: str, cut: str) -> str:
+    number = f"split_part({step}, '.', 1)"
+    return f"({step} IS NULL OR {_pipeline_is_over(number, cut)})"
 
 
 def _job_is_over(job: str, cut: str) -> str:
@@ -44,7 +56,7 @@ def _job_is_over(job: str, cut: str) -> str:
         AND ({job}.element < 0 OR (SELECT ended_at < {cut} FROM jobledger.jobs
                                    WHERE number = {job}.number AND element = -1))
         AND ({job}.trial IS NULL OR {_experiment_is_over(f"split_part({job}.trial, '.', 1)", cut)})
-        AND ({job}.step IS NULL OR {_pipeline_is_over(f"split_part({job}.step, '.', 1)", cut)})"""
+        AND {_with_its_pipeline(f"{job}.step", cut)}"""
 
 
 def _of_job(value: str, job: str = "job", use: str = "use") -> str:
@@ -60,8 +72,12 @@ _IS_OFFERED = f"""job.step IS NOT NULL AND EXISTS (
 _ITS_CUT = f"CASE job.state WHEN 'succeeded' THEN {_SANDBOXES} ELSE {_RERUNS} END"
 #: Those that can start jobs come first, so that none is left able to, with its jobs' files gone.
 _IS_DUE = {
-    "pipeline": _pipeline_is_over("use.number", _RERUNS),
-    "experiment": _experiment_is_over("use.number", _RERUNS),
+    "pipeline": f"""{_pipeline_is_over("use.number", _RERUNS)} AND NOT EXISTS (
+        SELECT FROM jobledger.steps WHERE pipeline = use.number AND ended_at >= {_RERUNS})""",
+    "experiment": f"""{_experiment_is_over("use.number", _RERUNS)} AND (
+        SELECT {_with_its_pipeline("tuning.step", _RERUNS)} FROM (
+            SELECT replace(body, '\\u0000', '\\u0020')::json ->> 'step' AS step
+            FROM jobledger.experiments WHERE number = use.number OFFSET 0) tuning)""",
     "sandbox": _of_job(_job_is_over("job", _ITS_CUT)),
     "output": _of_job(f"{_job_is_over('job', _OUTPUT)} AND NOT ({_IS_OFFERED})"),
 }
@@ -123,12 +139,19 @@ def digests(database: Database, after: str, limit: int) -> list[str]:
     return [digest for (digest,) in _rows(database, query, [after])]
 
 
-def files(database: Database, names: Sequence[str], cuts: Cuts, supposing: bool) -> list[File]:
-    """`supposing` that every use which is due had ended.
+def files(
+    database: Database,
+    names: Sequence[str],
+    cuts: Cuts,
+    awaited: Sequence[tuple[int, int]],
+    supposing: bool,
+) -> list[File]:
+    """`supposing` that every use which is due had ended. A stamp in an `awaited` period counts.
 
     A sandbox that waits for its first job is needed, and one that is stored again starts afresh.
     """
     lasts = f"AND ({_ANY_IS_DUE}) IS NOT TRUE" if supposing else ""
+    since, until = map(list, zip(*awaited, strict=True))
     rows = _rows(
         database,
         f"""SELECT digest,
@@ -137,11 +160,13 @@ def files(database: Database, names: Sequence[str], cuts: Cuts, supposing: bool)
                             WHERE use.name = blob.digest {lasts} OFFSET 0)
                 AND NOT EXISTS (SELECT FROM jobledger.sandboxes
                                 WHERE digest = blob.digest AND NOT assigned OFFSET 0),
-                {IS_WANTED} OR EXISTS (SELECT FROM jobledger.sandboxes WHERE digest = blob.digest
-                                AND stored_at >= greatest({_SANDBOXES}, {_RERUNS}) OFFSET 0)
+                EXISTS (SELECT FROM unnest(%(since)b::bigint[], %(until)b::bigint[]) period(a, b)
+                        WHERE blob.wanted_at BETWEEN a AND b)
+                OR EXISTS (SELECT FROM jobledger.sandboxes WHERE digest = blob.digest
+                           AND stored_at >= greatest({_SANDBOXES}, {_RERUNS}) OFFSET 0)
             FROM unnest(%(names)b::text[]) wanted, LATERAL (
                 SELECT digest, wanted_at FROM jobledger.blobs
                 WHERE digest = wanted AND chunk = 0 OFFSET 0) blob""",
-        {**cuts, "names": list(names)},
+        {**cuts, "names": list(names), "since": since, "until": until},
     )
     return [File(*row) for row in rows]

@@ -19,11 +19,13 @@ def has(database: Database, owner: str, digest: str) -> bool:
 
 
 def mark_assigned(database: Database, sandboxes: Collection[tuple[str, str]]) -> None:
-    """Keep these (owner, digest) pairs for good."""
+    """Keep these (owner, digest) pairs from the purge. With a check off, it may be another's."""
     query = """UPDATE jobledger.sandboxes SET assigned = true
-               WHERE owner = %s AND digest = %s AND NOT assigned"""
-    for pair in sandboxes:
-        database.rows(query, pair)
+               WHERE digest = %(digest)s AND NOT assigned AND (owner = %(owner)s OR NOT EXISTS (
+                   SELECT FROM jobledger.sandboxes
+                   WHERE digest = %(digest)s AND owner = %(owner)s))"""
+    for owner, digest in sandboxes:
+        database.rows(query, {"owner": owner, "digest": digest})
 
 
 def listing(database: Database) -> list[tuple[str, str, int, int, bool]]:

@@ -15,8 +15,6 @@ from jobledger.store.database import Database
 
 #: How long a stamp keeps a file.
 GRACE = 86400 * SECOND
-#: Of `blob`, a row of a first chunk.
-IS_WANTED = f"coalesce(blob.wanted_at > jobledger.clock() - {GRACE}, false)"
 
 _FIRST = "jobledger.blobs WHERE digest = %s AND chunk = 0"
 
@@ -61,8 +59,8 @@ def read(database: Database, digest: str, start: int) -> Iterator[bytes]:
 def seize(database: Database, digests: Sequence[str]) -> list[str]:
     """Those that nobody has stamped lately. Until the transaction ends, nobody can."""
     rows = database.rows(
-        f"""SELECT digest FROM jobledger.blobs blob
-            WHERE digest = ANY(%s) AND chunk = 0 AND NOT {IS_WANTED} FOR UPDATE SKIP LOCKED""",
+        f"""SELECT digest FROM jobledger.blobs WHERE digest = ANY(%s) AND chunk = 0
+            AND coalesce(wanted_at, 0) <= jobledger.clock() - {GRACE} FOR UPDATE SKIP LOCKED""",
         [list(digests)],
     )
     return [digest for (digest,) in rows]

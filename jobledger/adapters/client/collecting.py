@@ -53,6 +53,7 @@ class Collecting(Connection):
                 return json.decode(b"".join(self.port.read_file(file.digest, 0, self.resolve(id))))
             if file.role == "result":
                 attempt.require_output(self.resolve(id))
+                raise NotFound(f"the result of job {id} is not kept: {file.note}")
         return json.decode(attempt.outcome.result)
 
     def _last_words(self, id: Id, attempt: Attempt) -> str:

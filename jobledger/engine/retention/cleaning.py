@@ -22,6 +22,7 @@ from jobledger.domain.retention import OUTPUT, RERUNS, SANDBOXES, Term
 from jobledger.engine.changes import Changes, command_id, decide
 from jobledger.engine.experiments import trials
 from jobledger.engine.pipelines import stages
+from jobledger.engine.retention import uploads
 from jobledger.engine.retention.port import Cleaned
 from jobledger.projections import expiry, file_uses, removals
 from jobledger.projections.expiry import File, Key
@@ -52,6 +53,7 @@ class Cleaning:
         self._caused_by, now = command_id("clean"), database.now()
         self._cuts = dict.fromkeys(retention.SETTINGS, 0)
         self._cuts |= {name: now - round(term.keep * SECOND) for name, term in terms.items()}
+        self._awaited = uploads.awaited(database, now)
         self.result = Cleaned(dry_run, list(terms.values()))
 
     def steps(self) -> Iterator[None]:
@@ -123,7 +125,8 @@ class Cleaning:
         return keys, expiry.live_output(database, keys, delete=True) if kind == "output" else 0
 
     def _sweep(self, names: Sequence[str]) -> None:
-        found, result = expiry.files(self._database, names, self._cuts, self._is_dry), self.result
+        found = expiry.files(self._database, names, self._cuts, self._awaited, self._is_dry)
+        result = self.result
         free = [file for file in found if file.is_unused and not file.is_recent]
         gone = set(free if self._is_dry else self._delete_all(free)) if self._terms else ()
         for file in found:
@@ -162,7 +165,7 @@ class Cleaning:
     def _delete(self, files: list[File], _: Changes | None = None) -> list[File]:
         database = self._database
         seized = unused_files.seize(database, [file.digest for file in files])
-        found = expiry.files(database, seized, self._cuts, supposing=False)
+        found = expiry.files(database, seized, self._cuts, self._awaited, supposing=False)
         gone = [file for file in found if file.is_unused and not file.is_recent]
         unused_files.delete(database, [file.digest for file in gone])
         return gone

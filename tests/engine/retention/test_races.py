@@ -9,7 +9,9 @@ from itertools import pairwise
 import pytest
 
 from jobledger import JobSpec, Ledger, Refused, Removed
+from jobledger.adapters.client import submitting
 from jobledger.domain.job.events import Outcome
+from jobledger.domain.job.reports import End
 from jobledger.domain.job.spec import Script, Spec
 from jobledger.engine.admission import Admission
 from jobledger.engine.retention import cleaning
@@ -181,3 +183,57 @@ def test_a_rebuild_in_the_middle_is_caught_up_with_outside_the_lock(
     before(cleaning, "decide", other.port.rebuild)
     assert ledger.clean().freed_files == 1
     assert (True, True) not in pairwise(under_lock)
+
+
+@pytest.mark.parametrize("has_revived", [False, True])
+def test_an_upload_waits_for_a_worker_that_is_silent_for_days(
+    ledger, submit, worker, silence, a_day_passes, sql, has_revived
+):
+    ledger.set_policy(keep_output=0, lost_after=7 * 86400)
+    ledger.port.put_file(io.BytesIO(b"long forgotten")), a_day_passes(), a_day_passes()
+    submit(), worker.claim(), ledger.port.put_file(io.BytesIO(LARGE))
+    a_day_passes(), a_day_passes()
+    if has_revived:
+        silence(worker, 2 * 86400), worker.sync()
+    else:
+        sql("UPDATE jobledger.leases SET seen_at = seen_at - 2 * 86400000000")
+    cleaned = ledger.clean()
+    assert (cleaned.freed_bytes, cleaned.pending_bytes) == (14, len(LARGE))
+    worker.end("1", outcome=Outcome(files=(printed(LARGE),)))
+    assert ledger.logs(1) == LARGE
+
+
+def test_a_report_that_comes_after_its_upload_has_gone_says_so(
+    ledger, submit, worker, a_day_passes, cli
+):
+    submit(), worker.claim(), ledger.port.put_file(io.BytesIO(LARGE)), worker.leave()
+    ledger.set_policy(keep_output=0), a_day_passes()
+    assert ledger.clean().freed_files == 1
+    outcome = Outcome(files=(printed(LARGE), printed(b"oh", "stderr")))
+    worker.sync(
+        End("1", 1, ledger.port.now() - unused_files.GRACE, None, outcome), contents=[b"oh"]
+    )
+    assert ledger.logs(1, attempt=1, stream="stderr") == b"oh"
+    assert "before its worker reported it" in cli("logs", 1, "--attempt", 1).stderr
+    assert ledger.verify().ok
+
+
+def test_a_long_submit_keeps_the_files_that_its_later_jobs_share(
+    ledger, other, workdir, worker, sql, monkeypatch
+):
+    monkeypatch.setattr(submitting, "CHUNK", 1)
+    (workdir / "in").write_text("data")
+    ledger.set_policy(**EVERYTHING)
+
+    def specs():
+        for id in "123":
+            yield JobSpec(command="true", inputs="in")
+            worker.claim(), worker.end(id)
+            for _ in range(1 + (id == "3")):
+                sql("UPDATE jobledger.blobs SET wanted_at = wanted_at - 15 * 3600000000")
+            assert other.clean().freed_files == (id == "3")
+        yield JobSpec(command="true", inputs="in")
+
+    with pytest.raises(Refused, match="submit the rest"):
+        ledger.submit_many(specs())
+    assert ledger.count() == 3

@@ -207,3 +207,77 @@ def test_a_registered_model_keeps_its_lineage_even_through_the_cache(ledger, sta
     assert (run.show().state, len(ledger.models())) == ("succeeded", 1)
     assert clean(**EVERYTHING).job_output.count == 0
     assert ledger.logs(1) == b"weights"
+
+
+def test_a_result_that_the_cache_passed_on_twice_stays_for_the_last_taker(
+    ledger, start, worker, clean
+):
+    cached = step("a", is_cached=True)
+    start(cached), end_step(worker, b"made", Done())
+    start(cached), end_step(worker, b"hit", Done(cached="1.0"))
+    start(cached)
+    assert "1" not in clean(keep_output=0).job_output.first
+
+
+@pytest.fixture
+def tuned(sql, start, worker, sandbox):
+    """Runs a pipeline as far as the end of its first step, which tunes."""
+
+    def run(then):
+        trial = Spec(command=("true",), input_sandbox=(sandbox("code"),))
+        start(Step("a", "Tuning", plan=Plan(raw(SPACE), trial, max_trials=1)), then)
+        worker.sync(wants_pending=True)
+        [job] = worker.claim()
+        worker.end(job, outcome=Outcome(result=raw(1.0)))
+        for _ in range(3):
+            worker.sync(wants_pending=True)
+        assert sql("SELECT state FROM jobledger.experiments") == [("finished",)]
+
+    return run
+
+
+def test_a_tune_steps_sandboxes_go_with_its_pipelines(tuned, worker, clean, stored):
+    tuned(step("b", after=("a",)))
+    assert clean(**EVERYTHING).experiment_sandboxes.count == 0
+    end_step(worker, b"fine", Done())
+    assert (clean().experiment_sandboxes.first, stored()) == (["1"], set())
+
+
+def test_a_model_keeps_the_sandboxes_of_its_tune_step(ledger, tuned, clean, stored):
+    tuned(Step("b", "RegisterModel", raw({"ModelPackageGroupName": "m"}), after=("a",)))
+    assert ledger.lineage("m", 1)
+    assert (clean(**EVERYTHING).experiment_sandboxes.count, len(stored())) == (0, 1)
+
+
+def test_a_stopped_experiment_can_be_resumed_for_a_trial_that_waits(ledger, worker, clean, sandbox):
+    trial = JobSpec(command="true", inputs=sandbox("code"))
+    experiment = ledger.start_experiment(search_space=SPACE, trial=trial, max_trials=1)
+    worker.sync(wants_pending=True)
+    [job] = worker.claim()
+    experiment.stop(), ledger.rerun(job)
+    assert ledger.job(job).state == "held"
+    assert clean(**EVERYTHING).experiment_sandboxes.count == 0
+    experiment.resume(), worker.sync(wants_pending=True)
+    assert worker.claim() == [job]
+
+
+def test_a_failed_pipelines_term_waits_for_its_last_step(start, worker, clean, sandbox, sql):
+    long = step("long", job=Spec(input_sandbox=(sandbox("code"),)))
+    start(step("a"), long, Step("stop", "Fail", raw({}), after=("a",)))
+    first, second = worker.claim()
+    worker.end(first, outcome=Outcome(result=raw(Done()))), worker.sync(wants_pending=True)
+    assert sql("SELECT state FROM jobledger.pipelines") == [("failed",)]
+    assert clean(**EVERYTHING).pipeline_sandboxes.count == 0
+    worker.end(second, cause="exit-code")
+    assert clean().pipeline_sandboxes.first == ["1"]
+
+
+def test_a_sandbox_stays_for_a_job_of_another_owner_than_its_own(
+    ledger, submit, sandbox, sql, stored, everyone
+):
+    ledger.set_policy(checks_off=["input-sandbox", "identity"])
+    name = sandbox("a")
+    assert ledger.job(submit(input_sandbox=(name,), owner="bob", hold=True)).state == "held"
+    sql("UPDATE jobledger.sandboxes SET stored_at = 0; UPDATE jobledger.blobs SET wanted_at = 0")
+    sandbox("b")
+    assert name in stored()
