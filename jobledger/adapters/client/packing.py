@@ -7,10 +7,8 @@ import tarfile
 from collections.abc import Iterable, Iterator
 from typing import IO
 
-from jobledger.domain import sanity
+from jobledger.domain import sanity, unpacking
 from jobledger.domain.policy.state import Policy
-
-_MOST_FILES = 100_000
 
 
 def pack(entries: Iterable[str], archive: IO[bytes], policy: Policy) -> list[str]:
@@ -32,8 +30,8 @@ def pack(entries: Iterable[str], archive: IO[bytes], policy: Policy) -> list[str
                 size += 0 if os.path.isdir(path) else os.path.getsize(path)
                 if problem := sanity.sandbox_size_problem(size, policy):
                     return [*problems, problem]
-                if len(members) > _MOST_FILES:
-                    return [*problems, f"a sandbox may hold {_MOST_FILES:,} files: archive them"]
+                if len(members) > unpacking.MOST_SANDBOX_FILES:
+                    return [*problems, unpacking.SANDBOX_TOO_MANY]
     if not problems:
         try:
             _write(members, archive)

@@ -10,10 +10,9 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 from jobledger.domain.errors import BadInput
+from jobledger.domain.unpacking import MOST_RATIO, SMALL_HISTORY, most_bytes
 
 STDIN = "-"
-#: Logs shrink far less than this. Up to `_SMALL` bytes, any ratio is harmless.
-_MOST_RATIO, _SMALL = 500, 64 << 20
 
 
 def expand(paths: Sequence[str]) -> list[str]:
@@ -63,9 +62,9 @@ class _Unpacked(Counted):
         self._packed, self._path = packed, path
 
     def readinto(self, buffer: Any) -> int:
-        if self.count > max(_SMALL, _MOST_RATIO * self._packed.count):
+        if self.count > most_bytes(self._packed.count, SMALL_HISTORY):
             raise BadInput(
-                f"{self._path}: it unpacks to over {_MOST_RATIO} times its size, which no log "
+                f"{self._path}: it unpacks to over {MOST_RATIO} times its size, which no log "
                 "does: if it is one, unpack it with gunzip first"
             )
         return super().readinto(buffer)

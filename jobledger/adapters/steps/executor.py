@@ -18,6 +18,7 @@ from jobledger.adapters.executors.contract import (
     Workplace,
 )
 from jobledger.adapters.executors.local.transfers import Transfers
+from jobledger.adapters.executors.local.unpacking import UnfitError
 from jobledger.domain.capacity import Resources
 from jobledger.domain.errors import BadInput, Forbidden
 from jobledger.domain.job.events import Cause
@@ -39,7 +40,7 @@ def stepping(inner: Executor, workplace: Workplace, is_remote: bool) -> Executor
 
 def _failed(end: End, error: BaseException) -> End:
     """What is wrong with the step itself would be wrong again, so it is not retried."""
-    cause = Cause.SANITY if isinstance(error, BadInput | Forbidden) else Cause.STAGING
+    cause = Cause.SANITY if isinstance(error, BadInput | Forbidden | UnfitError) else Cause.STAGING
     return replace(end, cause=cause, message=str(error).encode(errors="replace").decode())
 
 

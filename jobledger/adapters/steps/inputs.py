@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-import tarfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from tempfile import TemporaryDirectory
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 from msgspec import DecodeError, json
 
-from jobledger.adapters.executors.local import staging
+from jobledger.adapters.executors.local import unpacking
 from jobledger.adapters.steps import buckets, contents
 from jobledger.adapters.steps.reach import Reach
 from jobledger.adapters.storage import schemes
@@ -58,7 +57,8 @@ class Inputs:
                 copies[name] = item if item.tag else _Item(copy)
             digest = self._digest(source, copies)
             for name in items if source.kind == "archive" else ():
-                _unpack(source.uri, f"{archives}/{name}", into)
+                with open(f"{archives}/{name}", "rb") as archive:
+                    unpacking.unpack(archive, into, source.uri)
         has_moved = any(item.tag for item in items.values()) and self._items(source) != items
         return contents.UNSEEN if has_moved else digest
 
@@ -164,13 +164,3 @@ class Inputs:
             raise BadInput(f"S3 has no {uri}: put it there, {remedy}") from None
         except (Refused, OSError) as error:
             raise Refused(f"cannot read {uri} from S3: {error}; mend that, {remedy}") from None
-
-
-def _unpack(uri: str, archive: str, into: str) -> None:
-    try:
-        with tarfile.open(archive) as tar:
-            staging.unpack(tar, into)
-    except (tarfile.TarError, EOFError):
-        raise BadInput(f"{uri} is not a whole tar archive") from None
-    except Refused as error:
-        raise BadInput(str(error).replace("the sandbox's", f"in {uri},", 1)) from None

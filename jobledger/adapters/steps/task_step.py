@@ -9,7 +9,7 @@ from msgspec import DecodeError, Raw, Struct, json
 from msgspec.structs import asdict, replace
 
 from jobledger.adapters.executors.kubernetes.steps import StepOrder
-from jobledger.adapters.executors.local import products
+from jobledger.adapters.executors.local import products, unpacking
 from jobledger.adapters.steps import benches, buckets, contents, layout
 from jobledger.adapters.steps.inputs import Inputs
 from jobledger.adapters.steps.step import Step, answer
@@ -54,6 +54,7 @@ class TaskStep(Step):
                 each: inputs.bring(each, f"{bench.here}/{_name(each.path)}", bench.here)
                 for each in self._task.sources
             }
+        self._check_records(bench)
         self._inputs = {}
         for source in counted:
             if self._inputs.setdefault(source.uri, brought[source]) != brought[source]:
@@ -119,6 +120,16 @@ class TaskStep(Step):
         if isinstance(request := self._task.request, shapes.Training):
             return request.algorithm_specification.metric_definitions
         return []
+
+    def _check_records(self, bench: benches.Bench) -> None:
+        """Before the model has spent hours on those that come first."""
+        request = self._task.request
+        if (
+            isinstance(request, shapes.Transform)
+            and request.transform_input.compression_type == "Gzip"
+        ):
+            for name, path in buckets.files(f"{bench.here}/{_name(requests.RECORDS)}").items():
+                unpacking.check_gzip(path, f"its input {name}")
 
     def _is_wanted(self) -> bool:
         return self.is_wanted

@@ -14,16 +14,29 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from io import BufferedIOBase
 from typing import Any
 
 #: Seconds for which a server may take to answer /ping, with the pull of its image.
 _STARTUP = 3600
 
 
-def _batches(data: bytes, plan: dict[str, Any]) -> Iterator[bytes]:
+def _records(file: BufferedIOBase, splits: bool, most: int) -> Iterator[bytes]:
+    """No more of the file is held than shows that a record is too large."""
+    rest = bytearray()
+    while len(rest) <= most and (piece := file.read(1 << 20)):
+        rest += piece
+        if splits and (b"\n" in piece or b"\r" in rest[-len(piece) - 1 :]):
+            # The last may go on in the next piece, if only with the LF of a CRLF.
+            *lines, rest = rest.splitlines(keepends=True)
+            yield from map(bytes, lines)
+    yield from bytes(rest).splitlines(keepends=True) if splits else [bytes(rest)]
+
+
+def _batches(file: BufferedIOBase, plan: dict[str, Any]) -> Iterator[bytes]:
     batch, is_single = bytearray(), plan["strategy"] == "SingleRecord"
     most = int(6 if plan["payload"] is None else plan["payload"]) << 20 or 1 << 62
-    for record in data.splitlines(keepends=True) if plan["splits"] else [data]:
+    for record in _records(file, plan["splits"], most):
         if len(record) > most:
             sys.exit("jobledger: a record is over MaxPayloadInMB: raise it, or split by Line")
         if batch and (is_single or len(batch) + len(record) > most):
@@ -96,12 +109,12 @@ def _by_server(plan: dict[str, Any], port: int) -> Callable[[bytes], bytes]:
 
 def main(plan: dict[str, Any], port: str | None = None) -> None:
     answer = _by_server(plan, int(port)) if port else _by_script(plan)
+    opened: Any = gzip.open if plan["is_gzip"] else open
     for top, _, names in os.walk(plan["records"]):
         os.makedirs(into := plan["answers"] + top[len(plan["records"]) :], exist_ok=True)
         for name in names:
-            with open(f"{top}/{name}", "rb") as file, open(f"{into}/{name}.out", "wb") as out:
-                data = gzip.decompress(file.read()) if plan["is_gzip"] else file.read()
-                for said in map(answer, _batches(data, plan)):
+            with opened(f"{top}/{name}", "rb") as file, open(f"{into}/{name}.out", "wb") as out:
+                for said in map(answer, _batches(file, plan)):
                     out.write(said + b"\n" * (plan["joins"] and not said.endswith(b"\n")))
 
 

@@ -1,11 +1,10 @@
 """Bringing an attempt's input to a directory of its own."""
 
 import os
-import shutil
-import tarfile
 import tempfile
 from collections.abc import Callable
 
+from jobledger.adapters.executors.local import unpacking
 from jobledger.adapters.executors.local.attempt import Attempt
 from jobledger.adapters.executors.local.scratch import Scratch
 from jobledger.adapters.storage import moves
@@ -59,8 +58,7 @@ def fill(
             # Reading to the end verifies the digest, before anything is unpacked.
             archive.writelines(port.read_file(sandbox, 0, order.job))
             archive.seek(0)
-            with tarfile.open(fileobj=archive) as tar:
-                unpack(tar, work)
+            unpacking.unpack(archive, work, "the sandbox")
     targets: dict[str, str] = {}
     taken = set(os.listdir(work))
     for lfn in input_lfns(order.spec):
@@ -85,16 +83,3 @@ def _make_scratch(attempt: Attempt) -> str:
             "write there, or give the site another"
         ) from None
     return scratch.path
-
-
-def unpack(tar: tarfile.TarFile, work: str) -> None:
-    """Debian 12's Python has no extraction filters, and a sandbox needs no links or owners."""
-    for member in tar:
-        target = os.path.normpath(os.path.join(work, member.name))
-        if not f"{target}/".startswith(f"{work}/") or not (member.isfile() or member.isdir()):
-            raise Refused(f"the sandbox's {member.name!r} is not a file or directory inside it")
-        os.makedirs(target if member.isdir() else os.path.dirname(target), exist_ok=True)
-        if content := tar.extractfile(member):
-            with open(target, "wb") as file:
-                shutil.copyfileobj(content, file)
-            os.chmod(target, 0o755 if member.mode & 0o100 else 0o644)
