@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from typing import Any
-from unittest.mock import patch
 
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
@@ -13,6 +12,7 @@ from jobledger.adapters.client.jobspec import JobSpec
 from jobledger.adapters.client.views import EventInfo
 from jobledger.adapters.http import problems
 from jobledger.adapters.http.server import shapes
+from jobledger.adapters.http.server.describable import describable
 from jobledger.adapters.http.server.shapes import Shape
 from jobledger.engine.access.roles import ROLES
 
@@ -45,9 +45,9 @@ def document(app: FastAPI) -> _Node:
         if shapes.KEY in operation
     ]
     kinds = [problems.Problem, EventInfo, *(kind for _, it in shaped for kind in _kinds(it))]
-    # msgspec writes a field's default with `to_builtins`, which fails on a `Raw` one.
-    with patch("msgspec._json_schema.to_builtins", lambda it, **_: json.decode(json.encode(it))):
-        found, named = json.schema_components(kinds, schema_hook=_model, ref_template=_REF)
+    found, named = json.schema_components(
+        list(map(describable, kinds)), schema_hook=_model, ref_template=_REF
+    )
     problem, _, *rest = found
     schemas = iter(rest)
     for operation, shape in shaped:
@@ -76,7 +76,7 @@ def document(app: FastAPI) -> _Node:
 def _drop_false_default(field: _Node) -> None:
     """Such a default only stands for leaving the field out, and may not be sent."""
     default = field.get("default", ...)
-    if (default is None and "type" in field) or (default == [] and field.get("minItems")):
+    if (default is None and "type" in field) or (default == () and field.get("minItems")):
         del field["default"]
 
 
