@@ -19,10 +19,11 @@ _LAST_WORDS = 30
 
 def run(ledger: Running, site: Site, deadline: float) -> str:
     began, word = time.monotonic(), os.urandom(8).hex()
+    outputs = (_FILE,) if _returns_files(site) else ()
     spec = Spec(
-        command=("sh", "-c", f"echo {word} | tee {_FILE}"), name="site-check", sites=(site.name,),
-        walltime=min(120, site.description.walltime or 120), retries=0, outputs=(_FILE,),
-        fresh_directory=True,
+        command=("sh", "-c", " | tee ".join((f"echo {word}", *outputs))), name="site-check",
+        sites=(site.name,), walltime=min(120, site.description.walltime or 120), retries=0,
+        outputs=outputs, fresh_directory=bool(outputs),
     )  # fmt: skip
     try:
         id = ledger.submit(spec).id
@@ -30,15 +31,22 @@ def run(ledger: Running, site: Site, deadline: float) -> str:
         raise Fault(f"it was refused: {error}", "run the check as one who may submit") from None
     _work(ledger, site, id, deadline)
     try:
-        printed, made = ledger.logs(id), ledger.output(id, _FILE)
+        returned = [ledger.logs(id), *(ledger.output(id, name) for name in outputs)]
     except JobledgerError:
-        printed = made = b""
-    if not (word.encode() in printed and word.encode() in made):
+        returned = [b""]
+    if not all(word.encode() in each for each in returned):
         raise Fault(
             f"job {id} succeeded, but its output did not come back",
             f"see `jobledger show {id}`, and check that the site's scratch directory is shared",
         )
     return f"job {id} ran, and its output came back in {time.monotonic() - began:.1f} s"
+
+
+def _returns_files(site: Site) -> bool:
+    """SageMaker shares none with the worker, and a pod only by way of the site's storage."""
+    if site.executor == "kubernetes":
+        return "storage" in map(str.lower, site.description.options)
+    return site.executor != "sagemaker"
 
 
 def _work(ledger: Running, site: Site, id: str, deadline: float) -> None:

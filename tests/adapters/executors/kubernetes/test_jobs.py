@@ -173,3 +173,12 @@ def test_a_token_names_one_attempt_of_one_ledger():
     assert tokens.attempt_of("another", token) is None
     longest = tokens.token("ledger", ("999999999[999999999]", 9999))
     assert len(f"{longest}-evaluator-9999") <= 63
+
+
+def test_site_check_asks_for_an_output_file_only_where_there_is_storage(ledger, site, tmp_path):
+    storage = {"storage": f"nfs:files:{tmp_path}", "storage_path": str(tmp_path)}
+    for id, options in enumerate(({}, storage), 1):
+        site(works=False, **options)
+        assert not [each for each in ledger.check_site("k8s") if each.result == "fault"]
+        files = [each.role for each in ledger.attempt(id).outcome.files]
+        assert ("output" in files) == bool(options)

@@ -99,3 +99,7 @@ def test_the_ledger_says_if_a_group_got_its_owner_while_a_step_ran(aws, ledger, 
     late.work()
     assert approvals(aws) == ["Approved", "Approved"]
     assert "SageMaker has it as Approved" in ledger.models()[1].reason
+
+
+def test_site_check_passes_though_no_file_can_come_back(site, cli):
+    assert "job 1 ran, and its output came back" in cli("site", "check", "aws").stdout
