@@ -15,7 +15,7 @@ from jobledger.engine.port import Port, Watch
 OnStuck = Callable[[Explanation], None]
 
 _STUCK = {"no-worker", "no-site", "too-big", "held", "dependency", "start-time", "silent-worker"}
-_STUCK |= {"never", "limit", "draining", "banned", "quarantine"}
+_STUCK |= {"never", "limit", "draining", "banned", "quarantine", "backoff"}
 _LOOK_EVERY = 0.02
 _TIDY_EVERY = 1.5
 #: How long a wait outlasts a ledger that cannot be reached.

@@ -13,6 +13,7 @@ from jobledger.adapters.commands import data, job_options, terminal, wording
 from jobledger.adapters.commands.command import open_ledger
 from jobledger.domain.job.spec import Spec
 from jobledger.domain.job.state import FAILED, FINAL, Job
+from jobledger.domain.site.state import LOCAL
 from jobledger.engine.messages import CHUNK
 
 _MOST_EXPLAINED = 20
@@ -29,18 +30,31 @@ def submit(key: str | None, dry_run: bool, as_json: bool, **given: Any) -> None:
     specs, ledger = job_options.specs_from(**given), open_ledger()
     if dry_run:
         return check(ledger, specs, as_json)
-    has_failed = is_waiting = False
+    has_failed, awaited = False, set[tuple[str, ...]]()
     for job in store(ledger, specs, key):
         if as_json:
             data.print_json(views.JobInfo.of(job))
         else:
             print(job.id)
         has_failed |= job.state is FAILED and not job.attempt and not job.array_size
-        is_waiting |= job.state not in FINAL
+        if job.state not in FINAL:
+            awaited.add(job.needs.sites)
     sys.stdout.flush()
-    if is_waiting and not any(w.alive and w.joined.only is None for w in ledger.port.workers()):
-        terminal.warn("No worker is alive, so nothing will run yet. Start one: jobledger worker")
+    if awaited:
+        _warn_of_no_worker(ledger, awaited)
     sys.exit(int(has_failed))
+
+
+def _warn_of_no_worker(ledger: Client, awaited: set[tuple[str, ...]]) -> None:
+    """`awaited` has the sites that each job asks for. One that names none takes any."""
+    served = {w.joined.site for w in ledger.port.workers() if w.alive and w.joined.only is None}
+    if not any(served.intersection(sites or served) for sites in awaited):
+        sites = min(awaited) or (LOCAL,)
+        where, option = ("", "") if LOCAL in sites else (f" at {sites[0]}", f" --site {sites[0]}")
+        terminal.warn(
+            f"No worker is alive{where}, so nothing will run yet. "
+            f"Start one: jobledger worker{option}"
+        )
 
 
 def store(ledger: Client, specs: list[Spec], key: str | None) -> Iterator[Job]:

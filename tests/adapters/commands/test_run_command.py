@@ -36,6 +36,12 @@ def test_run_warns_of_a_declared_output_that_was_not_made(cli):
     assert done.stderr == "warning: job 1: the output absent: the job did not make it\n"
 
 
+def test_run_says_why_it_waits_for_a_retry(cli, ledger):
+    ledger.set_policy(backoff=60)
+    run = cli.start("run", "--retries", 1, "--", "false", stderr=subprocess.PIPE)
+    assert b"failed (exited with status 1), and the retry is due" in run.stderr.readline()
+
+
 @both_ways
 def test_with_json_the_jobs_output_goes_to_stderr(cli):
     script = "echo n$JOBLEDGER_ARRAY_INDEX"

@@ -11,6 +11,14 @@ def test_submit_prints_the_id_and_says_that_no_worker_is_alive(cli):
     assert "No worker is alive" in done.stderr
 
 
+def test_submit_names_the_site_that_has_no_worker(cli, ledger, eventually):
+    ledger.add_site("box")
+    cli.start("worker")
+    eventually(ledger.port.workers)
+    said = cli("submit", "--site", "box", "--", "true").stderr
+    assert said.endswith("Start one: jobledger worker --site box\n")
+
+
 @both_ways
 def test_with_a_worker_alive_submit_says_nothing(cli, ledger, eventually):
     ledger.set_policy(retries=0)
