@@ -16,6 +16,7 @@ import psycopg
 import pytest
 
 from jobledger import Ledger
+from jobledger.adapters.http import link
 from jobledger.bootstrap import Installation
 
 REPOSITORY = Path(__file__).resolve().parents[1]
@@ -245,6 +246,20 @@ def served(cli):
     running = Served(cli)
     yield running
     running.close()
+
+
+@pytest.fixture
+def certificate(workdir, monkeypatch):
+    """Self-signed, and trusted by the test and its commands."""
+    files = [str(workdir / name) for name in ("certificate.pem", "key.pem")]
+    subprocess.run(
+        [tool("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test",
+         "-addext", "subjectAltName=IP:127.0.0.1", "-out", files[0], "-keyout", files[1]],
+        check=True, capture_output=True,
+    )  # fmt: skip
+    monkeypatch.setenv("SSL_CERT_FILE", files[0])
+    link._trust.cache_clear()
+    return files
 
 
 @pytest.fixture

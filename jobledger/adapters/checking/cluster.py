@@ -88,9 +88,9 @@ class Cluster:
         hangar, name = self._hangar, self._new_job()
         files, said = f"{hangar.root}/{name}", hangar.settings
         walltime = min(60, self._site.description.walltime or 60)
-        with _as_fault(
-            f"name ones that you may use: {self._set} --option queue=NAME --option account=NAME"
-        ):
+        options = "--option queue=NAME --option account=NAME"
+        options += " --option directives=OPTIONS" if said.directives else ""
+        with _as_fault(f"name ones that you may use: {self._set} {options}"):
             hangar.remember(name, "")
             request = Request(name, f"{files}.log", walltime=walltime)
             self._jobs[name] = hangar.submit(request, _PROBE.format(files=shlex.quote(files)))
@@ -126,6 +126,8 @@ class Cluster:
         )
         if any(sign in words for sign in ("No module", "not found", "No such file", "Unknown opt")):
             remedy = f"install Jobledger where the nodes see it: {self._set} --option python=PATH"
+        elif "SSL_CERT_FILE" in words:
+            remedy = f"name one that the nodes can read: {self._set} --option pilot_ca_file=PATH"
         raise Fault(f"pilot {self._jobs[name]} did not join by {way}: {words}", remedy)
 
     def _new_job(self) -> str:

@@ -70,6 +70,7 @@ class Hangar:
         self._write('umask 077; : >"$1.id" && cat >"$1.key"', files, json.encode(access))
         python = self.settings.python or ("python3" if self.shell.is_remote else sys.executable)
         command = [
+            *(["env", f"SSL_CERT_FILE={kept.ca_file}"] if kept.ca_file else []),
             python, "-P", "-m", "jobledger", "worker", f"--site={self._site}", "--read-access",
             f"--pilot={kept.walltime if stay is None else stay:f}s", f"--idle={kept.idle:f}s",
             f"--slots={kept.cpus}", f"--gpus={kept.gpus}",

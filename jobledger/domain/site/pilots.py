@@ -33,6 +33,8 @@ class Pilots(Struct, frozen=True):
     account: str | None = None
     url: str | None = None
     token_file: str | None = None
+    #: On the nodes: the certificate of the server's private authority.
+    ca_file: str | None = None
 
     @property
     def capacity(self) -> Resources:
@@ -126,9 +128,16 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _on_nodes(path: str) -> str:
+    if not path.startswith("/"):
+        raise BadInput("give an absolute path, as the nodes see it")
+    return path
+
+
 _READERS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(("pilots", "pilot_cpus", "pilot_gpus"), _count),
     "pilot_memory": parse_size,
     **dict.fromkeys(("pilot_walltime", "pilot_idle", "pilot_assume"), parse_duration),
     **{f"pilot_{name}": str for name in ("queue", "account", "url", "token_file")},
+    "pilot_ca_file": _on_nodes,
 }

@@ -116,6 +116,7 @@ def test_why_says_that_a_job_waits_for_a_pilot(feeder, pilot, submit, reasons):
         ({"pilot_walltime": "30s"}, "a minute or more"),
         ({"pilot_assume": "2h"}, "has time for jobs of up to 56m"),
         ({"pilot_cpus": "0"}, "at least one CPU"),
+        ({"pilot_ca_file": "~/ca.pem"}, "an absolute path"),
     ],
 )
 def test_a_bad_option_is_refused_when_it_is_set(ledger, hpc, options, said):

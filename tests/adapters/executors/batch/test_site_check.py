@@ -1,8 +1,11 @@
 """`site check`, on this machine and on a real Slurm."""
 
 import sys
+from contextlib import closing
 
 import pytest
+
+from tests.conftest import Served
 
 pytestmark = pytest.mark.xdist_group("slurm")
 
@@ -60,6 +63,12 @@ def test_a_queue_that_does_not_exist(hpc, check):
     assert step == "queue" and "nowhere" in said and "--option queue=" in said
 
 
+def test_directives_that_the_scheduler_refuses(hpc, check):
+    hpc(directives="--constraint=absent")
+    step, said = only_fault(check("hpc"))
+    assert step == "queue" and "--option directives=" in said
+
+
 def test_a_job_that_never_starts_is_cancelled_at_the_time_out(hpc, check, slurm, eventually):
     hpc(queue="closed")
     step, said = only_fault(check("hpc", "--timeout", "3s"))
@@ -95,6 +104,18 @@ def test_pilots_with_a_token_that_the_server_does_not_know(hpc, check, served, w
     hpc(pilots="1", pilot_url=served.url, pilot_token_file=str(workdir / "token"))
     step, said = only_fault(check("hpc"))
     assert step == "pilots" and "token" in said.partition(" / ")[0]
+
+
+def test_pilots_trust_a_private_authority_once_it_is_named(
+    hpc, check, cli, ledger, certificate, workdir
+):
+    with closing(Served(cli, "--tls", *certificate)) as served:
+        hpc(pilots="1", pilot_url=served.url, pilot_token_file=str(workdir / "token"))
+        (workdir / "token").write_text(ledger.create_token("p", "worker", site="hpc").token)
+        step, said = only_fault(check("hpc"))
+        assert step == "pilots" and "--option pilot_ca_file=" in said
+        cli("site", "set", "hpc", "--option", f"pilot_ca_file={certificate[0]}")
+        assert f"joined the ledger by {served.url}" in check("hpc", status=0)["pilots"]["message"]
 
 
 def test_a_kubernetes_site_whose_worker_cannot_start(ledger, check, workdir, monkeypatch):
