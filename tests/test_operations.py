@@ -10,6 +10,7 @@ import time
 from contextlib import closing, contextmanager
 from threading import Timer
 
+import httpx2
 import psycopg
 import pytest
 
@@ -130,20 +131,6 @@ def test_an_export_leaves_tokens_void(empty, ledger):
 # TLS
 
 
-@pytest.fixture
-def certificate(workdir, monkeypatch):
-    """Self-signed, and trusted by the test and its commands."""
-    files = [str(workdir / name) for name in ("certificate.pem", "key.pem")]
-    subprocess.run(
-        [tool("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=test",
-         "-addext", "subjectAltName=IP:127.0.0.1", "-out", files[0], "-keyout", files[1]],
-        check=True, capture_output=True,
-    )  # fmt: skip
-    monkeypatch.setenv("SSL_CERT_FILE", files[0])
-    link._trust.cache_clear()
-    return files
-
-
 def test_the_server_speaks_tls_itself(cli, certificate, workdir):
     with closing(Served(cli, "--tls", *certificate)) as served:
         assert served.url.startswith("https://")
@@ -187,6 +174,10 @@ def test_nginx_passes_uploads_watches_and_streams_to_two_servers(
         copy_a_large_file(remote, workdir)
         data = next(line for line in stream if line.startswith(b"data:"))
         assert json.loads(data[5:])["stream"] == "job-1"
+
+        with httpx2.Client(verify=link._trust(), trust_env=False) as browser:
+            login = browser.post(f"{url}/console/login", data={"token": first.token})
+        assert "; Secure" in login.headers["set-cookie"]
 
         first.process.kill()
         first.process.wait()
