@@ -19,6 +19,11 @@ _ENDED = """SELECT count(ended_at) FROM jobledger.jobs WHERE source IS NULL"""
 _OPEN = """SELECT (SELECT count(*) FROM jobledger.jobs WHERE source IS NULL AND ended_at IS NULL)
                 + (SELECT count(*) FROM jobledger.pipelines WHERE state = 'running')
                 + (SELECT count(*) FROM jobledger.experiments WHERE state = 'running')"""
+#: A stamp keeps a new file for a day, and would hide whatever else a cleaning gets wrong. No submit
+#: names a sandbox a second time, so its stamp has done its work once a job has it.
+_A_DAY_PASSES = """WITH aged AS (UPDATE jobledger.blobs SET wanted_at = NULL WHERE ctid = ANY(ARRAY(
+    SELECT blobs.ctid FROM jobledger.sandboxes JOIN jobledger.blobs USING (digest)
+    WHERE assigned AND wanted_at IS NOT NULL FOR UPDATE OF blobs SKIP LOCKED))) SELECT true"""
 _JOINED = "SELECT count(*) FROM jobledger.leases"
 #: Seconds' worth of jobs that may be submitted and not ended.
 _BACKLOG = 10
@@ -62,6 +67,7 @@ class Campaign:
         began = told_at = time.monotonic()
         while True:
             await asyncio.sleep(0.5)
+            await self._stage.postgres.ask(_A_DAY_PASSES)
             ended, now = await self._stage.postgres.ask(_ENDED), time.monotonic()
             if ended is not None and ended != self._ended:
                 self._ended, self._moved_at = ended, now

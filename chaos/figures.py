@@ -50,6 +50,12 @@ _COUNTS = {
         WHERE answer IS NULL AND asked ->> 'key' IS NULL AND name IN (
             SELECT command FROM controls
             UNION SELECT command FROM submitted JOIN jobs USING (name))""",
+    "Cleaning": """
+        SELECT 'cleanings', count(answer) FROM commands WHERE command = 'clean'
+        UNION ALL SELECT 'files freed', coalesce(sum(answer::integer), 0) FROM commands
+        WHERE command = 'clean'
+        UNION ALL SELECT substr(type, 5), count(*) FROM events
+        WHERE type IN ('job.output-removed', 'job.sandboxes-removed') GROUP BY 1""",
     "Most at once": """
         SELECT format('under %s (%s) by %s', rule, most, witness), max(load) FROM loads
         WHERE rule ^@ 'max_run' GROUP BY 1""",

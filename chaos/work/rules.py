@@ -13,13 +13,13 @@ NARROW, ALL = 2, 48
 
 def set_up(url: str, directory: Path) -> tuple[str, str]:
     """Gives a token for clients, and one for workers."""
-    (directory / "jobs/input.txt").write_text("carried\n")
     Journal(directory / "limits.jsonl").write(project="narrow", most=NARROW)
     Journal(directory / "limits.jsonl").write(project=None, most=ALL)
     with Ledger.open(url, home=directory / "rig") as ledger:
         ledger.set_policy(
             stall_after=STALL_AFTER, lost_after=LOST_AFTER, infrastructure_retries=8,
             backoff=0.1, backoff_factor=2, backoff_max=2,
+            keep_output=2, keep_sandboxes=0, keep_rerun_sandboxes=0,
         )  # fmt: skip
         ledger.set_limits(f"max_run=[o:PBS_ALL={ALL}],[p:narrow={NARROW}]")
         return (

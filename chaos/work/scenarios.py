@@ -79,8 +79,21 @@ class Scenario:
         return len(self._submit(*specs, command))
 
     def sandboxed(self) -> int:
-        spec = _command(more="cp input.txt kept.txt", inputs=["input.txt"], outputs=["kept.txt"])
-        return len(self._submit(spec))
+        """Then a cleaning. One job is held until the campaign ends, through all the others."""
+        fields: dict[str, Any] = {
+            "more": 'cp "$1" kept.txt',
+            "inputs": ["NAME"],
+            "outputs": ["kept.txt"],
+        }
+        held, retried = _command(hold=True, **fields), _command(failures=1, retries=1, **fields)
+        self._sender.submit([held, retried])
+
+        def clean(name: str, tell: Callable[..., None]) -> int:
+            tell()
+            return self._sender.ledger.clean().freed_files
+
+        self._sender.persist("clean", clean)
+        return 1
 
     def untidy(self) -> int:
         """One leaves a daemon, and one would never end."""

@@ -8,6 +8,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from itertools import count
+from pathlib import Path
 from typing import Any, TypeVar
 
 from chaos.work.journal import Journal
@@ -60,8 +61,11 @@ class Sender:
 
 
 def _named(spec: JobSpec, name: str) -> JobSpec:
-    """A job is told its name, for its marks."""
+    """A job is told its name, for its marks. Its input has that name, so no other shares it."""
     if spec.function:
         return spec.model_copy(update={"name": name, "args": [name, *spec.args[1:]]})
     command = tuple(name if word == "NAME" else word for word in spec.command)
-    return spec.model_copy(update={"name": name, "command": command})
+    inputs = (name,) if spec.inputs else ()
+    for path in inputs:
+        Path(path).write_text("carried\n")
+    return spec.model_copy(update={"name": name, "command": command, "inputs": inputs})

@@ -77,6 +77,8 @@ TAMPERING = [
     ("false-outcome", "returned unbegun", retype("job.succeeded", "job.returned")),
     ("false-outcome", "has the result", change("job.succeeded", "outcome,result", '"other"')),
     ("false-outcome", "has the files", change("job.succeeded", "outcome,files", "[]")),
+    ("false-outcome", "needed", change("job.failed", "message", '"under the retention policy"')),
+    ("false-outcome", "had not ended", retype("job.sandbox-assigned", "job.sandboxes-removed")),
     ("unrecorded-run", "does not have", drop("type = 'job.matched'")),
     ("ran-twice", "retried", change("job.submitted", "spec,retries", 0)),
     ("early-start", "afterok", drop("type = 'job.succeeded' AND stream IN (SELECT stream FROM log "

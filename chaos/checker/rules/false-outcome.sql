@@ -1,4 +1,4 @@
--- What the log says of an attempt is what the job did.
+-- What the log says of an attempt is what the job did, and cleaning left it what it needed.
 WITH told AS (
     SELECT job, attempt, ending, cause, outcome, status, times, spec, jobs.name, trial
     FROM attempts JOIN jobs USING (job) LEFT JOIN runs USING (job, attempt)
@@ -15,6 +15,16 @@ SELECT format('job %s was blamed for what it did not do: %s', job, data ->> 'mes
 FROM turns JOIN jobs USING (job) LEFT JOIN runs USING (job, attempt)
 WHERE data ->> 'cause' IN ('sanity', 'exit-code', 'signal', 'memory', 'unknown')
   AND coalesce(status, '0') = '0'
+UNION ALL
+SELECT format('job %s lost a file that it needed: %s', job, data ->> 'message')
+FROM turns WHERE data ->> 'message' ~ 'has no file with the digest|under the retention policy'
+UNION ALL
+SELECT format('job %s had not ended, and has %s', job, removal.type)
+FROM events removal JOIN turns USING (job)
+WHERE removal.type IN ('job.sandboxes-removed', 'job.output-removed')
+  AND turns.position < removal.position
+GROUP BY job, removal.type, removal.position
+HAVING max(turns.position) IS DISTINCT FROM max(turns.position) FILTER (WHERE is_end)
 UNION ALL
 SELECT format('attempt %s of job %s was returned unbegun, but it ran', attempt, job)
 FROM told WHERE ending = 'job.returned' AND times > 0
