@@ -179,13 +179,12 @@ class TaskStep(Step):
         return replace(self.order, spec=spec)
 
     def _notices(self, ml: str) -> tuple[str, ...]:
-        task, placement, cpus = self._task, self._work.placement, self.order.spec.cpus
+        task, placement = self._task, self._work.placement
+        cuts = ", ".join(instances.cuts(task, placement))
         notices = {
             f"this machine's own programs are used, not the image {task.image}": placement.on_host,
             f"its {task.count} instances run as one host": task.count > 1,
-            f"it gets less than {task.instance} and its time limit: {cpus} CPUs": (
-                instances.granted(task, placement) != instances.asked(task, placement)
-            ),
+            f"the run's caps give it less than it asks for: {cuts}": bool(cuts),
             "requirements.txt is not installed": os.path.exists(f"{ml}/code/requirements.txt"),
         }
         return tuple(notice for notice, is_so in notices.items() if is_so)

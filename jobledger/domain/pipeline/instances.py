@@ -1,12 +1,15 @@
 """What SageMaker's instance types come to in CPUs, memory and GPUs."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
 from msgspec.structs import astuple, replace
 
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.work import Placement, Size
 from jobledger.domain.pipeline.requests import Task
+from jobledger.domain.quantities import format_duration, format_size
 
 _TYPE = re.compile(r"ml\.(([a-z]+)\d[a-z0-9-]*)\.(medium|large|([1-9]\d{0,2})?xlarge)", re.ASCII)
 #: The types of SageMaker's own local mode.
@@ -82,3 +85,16 @@ def asked(task: Task, placement: Placement) -> Size:
 def granted(task: Task, placement: Placement) -> Size:
     pairs = zip(astuple(asked(task, placement)), astuple(placement.most or Size()), strict=True)
     return Size(*(it if it is None or most is None else min(it, most) for it, most in pairs))
+
+
+def cuts(task: Task, placement: Placement) -> list[str]:
+    """Each amount that a cap has lowered, in words."""
+    forms: dict[str, Callable[[Any], str]] = {
+        "CPUs": str, "memory": format_size, "GPUs": str, "walltime": format_duration,
+    }  # fmt: skip
+    sizes = astuple(asked(task, placement)), astuple(granted(task, placement))
+    return [
+        f"{name} {say(got)} of {say(wanted)}"
+        for (name, say), wanted, got in zip(forms.items(), *sizes, strict=True)
+        if got != wanted
+    ]

@@ -11,7 +11,7 @@ from jobledger.adapters.steps import shell_words
 from jobledger.adapters.steps.inputs import Inputs
 from jobledger.domain.errors import BadInput
 from jobledger.domain.job.spec import Spec
-from jobledger.domain.job.work import PropertyFile
+from jobledger.domain.job.work import PropertyFile, Size
 from tests.adapters.steps.runs import TRAIN, pack, processing, step, transform
 from tests.conftest import tool
 
@@ -202,3 +202,10 @@ def test_a_result_from_an_input_that_was_edited_meanwhile_is_never_reused(run, w
         (workdir / name).write_text("")
     assert not run("Job", job).cached
     assert (workdir / "out").read_text() == "first\n"
+
+
+def test_a_capped_step_is_told_which_amounts_were_cut(on_host):
+    request = processing("true") | {"ProcessingInputs": []}
+    request["ProcessingResources"]["ClusterConfig"]["InstanceType"] = "ml.m5.large"
+    on_host("Processing", request, most=Size(cpus=1, memory=1 << 30, gpus=4))
+    assert "it asks for: CPUs 1 of 2, memory 1 GiB of 8 GiB\n" in on_host.logs("stderr")
