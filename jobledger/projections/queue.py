@@ -1,5 +1,6 @@
 """The `jobs` projection as matching and rescue read it. No query scans jobs that cannot run."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
 from msgspec import Struct, json
@@ -103,6 +104,15 @@ def ask_heads(database: Database, site: str) -> Callable[[], tuple[list[Job], bo
 
 def heads_of_line(database: Database, line: int) -> list[Job]:
     return jobs.decode(database.call(_OF_LINE, b"%d" % line)[0])
+
+
+def all_heads(database: Database, site: str, matters: Callable[[Job], bool]) -> list[Job]:
+    """The first job of every shape, in the lines that matter to one who asks about a site."""
+    found = list(filter(matters, ask_heads(database, site)()[0]))
+    for line, shapes in Counter(job.line or 0 for job in found).items():
+        if shapes == FIRST_SHAPES:
+            found += heads_of_line(database, line)[shapes:]
+    return found
 
 
 def changed_heads(

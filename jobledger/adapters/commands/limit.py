@@ -30,7 +30,18 @@ def set_limits(
     jobledger limit set 'max_run_res.mem=[g:physics=64gb]' --site cluster
     jobledger limit set 'max_queued=[o:PBS_ALL=100000]' 'max_run_soft=[p:atlas=50]'
     """
-    _show(open_ledger().set_limits(*limits, site=site, reason=reason), as_json)
+    from jobledger.domain.capacity import BUILT_IN
+    from jobledger.domain.policy.limits import parse
+
+    ledger = open_ledger()
+    _show(ledger.set_limits(*limits, site=site, reason=reason), as_json)
+    known = {*BUILT_IN, *(name for each in ledger.sites() for name in each.description.resources)}
+    named = {rule.resource for text in limits for rule in parse(text, site) if rule.resource}
+    for name in sorted(named - known):
+        terminal.warn(
+            f"warning: no site has a resource {name}, so its limit holds nothing back yet; "
+            f"there are {', '.join(sorted(known))}"
+        )
 
 
 @limit.command()

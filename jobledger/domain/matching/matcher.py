@@ -1,6 +1,6 @@
 """Which waiting jobs a worker gets. Claims, `why` and what-if all ask this one function."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from heapq import merge
 from itertools import takewhile
 from operator import itemgetter
@@ -106,10 +106,14 @@ class Matcher:
             if (terms[job.shape] if job.shape in terms else self.learn(job)) is not None
         ]
 
-    def is_shut(self, job: Job, scene: Scene) -> bool:
-        """Whether no job of this one's line can be matched now, whatever its shape."""
+    def is_shut(self, job: Job, scene: Scene, but: Container[Hashable] = ()) -> bool:
+        """Whether no job of this one's line can be matched now, whatever its shape.
+
+        `but` has the keys of meters to overlook.
+        """
         return bool(requirements.refusal(job, self.site)) or any(
             meter.source == "limit"
+            and meter.key not in but
             and meter.limit.rule.resource in (None, "ncpus")
             and meter.is_exhausted(scene.used())
             for meter in self.meters.of(job, self.site.name)

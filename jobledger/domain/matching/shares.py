@@ -60,6 +60,9 @@ class Tally:
         #: The sum of each running attempt's width times its start.
         self.starts = 0
 
+    def so_far(self, now: int) -> float:
+        return self.cost + (self.running * now - self.starts)
+
     def use(self, now: int, more: int) -> float:
         """With `more` width held. What is held is charged in advance for a usual run, or one
         owner would get every CPU that comes free at once."""

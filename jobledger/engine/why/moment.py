@@ -1,6 +1,6 @@
 """The queue and the workers at the moment that `why` is asked about."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 
@@ -13,7 +13,6 @@ from jobledger.domain.matching.ranking import Ranking, arrival
 from jobledger.domain.site.state import Site
 from jobledger.domain.worker import WorkerJoined
 from jobledger.engine.past import cuts
-from jobledger.engine.scheduling.heads import Heads
 from jobledger.engine.scheduling.scene import Present, SiteScene, Spending, Spent
 from jobledger.projections import consumption, queue, settings
 from jobledger.projections.past import backlog
@@ -22,11 +21,13 @@ from jobledger.store.database import Database
 
 
 class Moment(Present):
-    def __init__(self, database: Database, cut: Cut, now: int) -> None:
+    def __init__(self, database: Database, cut: Cut, now: int, asked: Job | None = None) -> None:
         policy, limits, _ = settings.rules(database, cut)
         self.sites = settings.sites_at(database, cut)
         meters = Meters("max_run", limits, self.sites)
         super().__init__(database, policy, meters, Spending(database), now)
+        self._asked = asked
+        self._heads: dict[str, list[Job]] = {}
 
     def ranking(self) -> Ranking:
         return Ranking(self.policy, lambda: self.standing, self.now)
@@ -36,8 +37,26 @@ class Moment(Present):
 
     def heads(self, matcher: Matcher) -> list[Job]:
         """The first ready job of each shape, in the order of arrival."""
-        found = Heads(self.database, matcher).read(self.scene(matcher.site), self.ranking())
-        return [job for job in found if job.ready_at <= self.now]
+        site, scene = matcher.site.name, self.scene(matcher.site)
+        if site not in self._heads:
+            spans = lines_for(site)
+            shared = {m.key for m in self.meters.of(self._asked, site)} if self._asked else ()
+
+            def matters(job: Job) -> bool:
+                """A shut line stands in the way only of those that the same limit shuts."""
+                is_here = any(first <= (job.line or 0) <= last for first, last in spans)
+                return is_here and not matcher.is_shut(job, scene, but=shared)
+
+            # This takes a transaction of its own.
+            scene.used()
+            heads: dict[int, Job] = {}
+            for job in sorted(self._read_heads(site, matters), key=arrival):
+                heads.setdefault(job.shape, job)
+            self._heads[site] = [job for job in heads.values() if job.ready_at <= self.now]
+        return self._heads[site]
+
+    def _read_heads(self, site: str, matters: Callable[[Job], bool]) -> list[Job]:
+        return queue.all_heads(self.database, site, matters)
 
     def count_before(self, bounds: Bounds, most: int) -> int:
         return queue.count_before(self.database, bounds, most)
@@ -47,9 +66,8 @@ class PastMoment(Moment):
     """Heartbeats are not history, so a worker counts as alive unless its jobs had stalled."""
 
     def __init__(self, database: Database, cut: Cut, now: int, asked: Job) -> None:
-        super().__init__(database, cut, now)
-        self._cut, self._asked = cuts.reach(database, cut), asked
-        self._heads: dict[str, list[Job]] = {}
+        super().__init__(database, cut, now, asked)
+        self._cut = cuts.reach(database, cut)
 
     @cached_property
     def _backlog(self) -> backlog.Backlog:
@@ -93,29 +111,11 @@ class PastMoment(Moment):
     def backlog(self, head: Job, most: int, only: Sequence[int] | None) -> Sequence[Job]:
         return [head]
 
-    def heads(self, matcher: Matcher) -> list[Job]:
-        if matcher.site.name not in self._heads:
-            self._heads[matcher.site.name] = self._read_heads(matcher)
-        return self._heads[matcher.site.name]
-
-    def _read_heads(self, matcher: Matcher) -> list[Job]:
-        """The jobs of a shut line stand in the way only of each other."""
-        scene, spans = self.scene(matcher.site), lines_for(matcher.site.name)
-        # This takes a transaction of its own.
-        scene.used()
-
-        def matters(job: Job) -> bool:
-            return any(first <= (job.line or 0) <= last for first, last in spans) and (
-                job.line == self._asked.line or not matcher.is_shut(job, scene)
-            )
-
+    def _read_heads(self, site: str, matters: Callable[[Job], bool]) -> list[Job]:
         with self._reading():
-            still = self._backlog.still_heads(matcher.site.name, matters, self.now)
+            still = self._backlog.still_heads(site, matters, self.now)
             moved = [job.id for job in self._backlog.moved_heads() if matters(job)]
-        heads: dict[int, Job] = {}
-        for job in sorted(still + self._fold(moved), key=arrival):
-            heads.setdefault(job.shape, job)
-        return [job for job in heads.values() if job.ready_at <= self.now]
+        return still + self._fold(moved)
 
     def count_before(self, bounds: Bounds, most: int) -> int:
         with self._reading():
@@ -123,4 +123,4 @@ class PastMoment(Moment):
 
 
 def at(database: Database, cut: Cut, now: int, asked: Job) -> Moment:
-    return Moment(database, cut, now) if cut == PRESENT else PastMoment(database, cut, now, asked)
+    return (Moment if cut == PRESENT else PastMoment)(database, cut, now, asked)

@@ -18,6 +18,7 @@ from jobledger.engine.messages import CHUNK, Reason
 from jobledger.engine.why import pilots, place
 from jobledger.engine.why.moment import Moment
 
+NEVER = "can never run unless a site or a limit is changed"
 _MOST_NAMED = 3
 #: Playing a round of matching is the dear part, so it is done for only so many sites.
 _MOST_ROUNDS = 3
@@ -37,7 +38,7 @@ class Obstacles:
         fit = [site for site in sites if not unfit[site.name]]
         if not fit:
             yield from _by_site([(name, why) for name, why in unfit.items() if why])
-            yield Reason("never", "it can never run unless a site or a limit is changed")
+            yield Reason("never", f"it {NEVER}")
             return
         found = [(site.name, reason) for site in fit for reason in self._at(site)]
         if not any(self._workers(site) for site in fit):
@@ -56,6 +57,9 @@ class Obstacles:
             yield from _by_site([(name, why) for name in others if (why := unfit[name])])
             for site in self._queues[:1]:
                 yield place.in_queue(self._moment, self._matcher(site), self._job)
+
+    def can_ever_run(self) -> bool:
+        return not all(map(self._unfitness, self._moment.sites))
 
     def _meters(self, site: Site) -> Sequence[Meter]:
         return self._moment.meters.of(self._job, site.name)

@@ -3,6 +3,7 @@
 from jobledger.domain.job.state import Job
 from jobledger.domain.matching.matcher import Matcher
 from jobledger.domain.matching.ranking import arrival
+from jobledger.domain.matching.shares import Tally
 from jobledger.domain.quantities import SECOND
 from jobledger.engine.messages import Reason
 from jobledger.engine.why.moment import Moment
@@ -15,13 +16,20 @@ _MOST = 10_000
 def in_queue(moment: Moment, matcher: Matcher, job: Job) -> Reason:
     ranking, site = moment.ranking(), matcher.site.name
     ready = moment.now + 1, 0, 0
+    its = moment.meters.of(job, site)
+    shared = {meter.key for meter in its}
+    is_over = any(m.is_soft and not m.room(moment.used) for m in its)
+    within: list[Job] = []
     higher: list[Job] = []
     fairer: list[Job] = []
     earlier: list[Job] = [job]
     for head in matcher.able(moment.heads(matcher)):
-        meters = moment.meters.of(head, site)
-        is_stopped = any(not m.is_soft and not m.room(moment.used) for m in meters)
-        if head.shape == job.shape or (is_stopped and head.line != job.line):
+        full = [m for m in moment.meters.of(head, site) if not m.room(moment.used)]
+        # What stops both of them will let them go in their order.
+        if head.shape == job.shape or any(not m.is_soft and m.key not in shared for m in full):
+            continue
+        if any(m.is_soft for m in full) != is_over:
+            within += [head] * is_over
             continue
         ground, is_first = ranking.compare(head, job)
         if ground == "arrival":
@@ -33,6 +41,7 @@ def in_queue(moment: Moment, matcher: Matcher, job: Job) -> Reason:
         return moment.count_before(bounds, _MOST) if bounds else 0
 
     counts = {
+        "that no soft limit keeps back": count([(head, ready) for head in within]),
         "of higher priority": count([(head, ready) for head in higher]),
         "of owners who have used less of their share": count([(head, ready) for head in fairer]),
         "that came earlier": count([(head, arrival(job)) for head in earlier]),
@@ -50,18 +59,24 @@ def in_queue(moment: Moment, matcher: Matcher, job: Job) -> Reason:
 
 
 def _use(moment: Moment, job: Job) -> str:
-    group, owner = (
-        t.use(moment.now, 0) / SECOND for t in moment.standing.of((job.group, job.owner))
-    )
-    said = f"{_cpu_time(owner)} by {job.owner}"
+    group, owner = moment.standing.of((job.group, job.owner))
+    said = f"{_cpu_time(owner.so_far(moment.now))} by {job.owner}"
     if share := moment.policy.owner_shares.get(str(job.owner)):
         said += f" with a share of {share:g}"
+    said += _advance(owner, moment.now)
     share = moment.policy.group_shares.get(str(job.group))
-    if share or group != owner:
+    if share or group.use(moment.now, 0) != owner.use(moment.now, 0):
         with_share = f", with a share of {share:g}" if share else ""
-        said += f" ({_cpu_time(group)} by group {job.group}{with_share})"
+        used = f"{_cpu_time(group.so_far(moment.now))} by group {job.group}"
+        said += f" ({used}{with_share}{_advance(group, moment.now)})"
     return said
 
 
-def _cpu_time(seconds: float) -> str:
+def _advance(tally: Tally, now: int) -> str:
+    charged = tally.use(now, 0) - tally.so_far(now)
+    return f", plus {_cpu_time(charged)} in advance for jobs that run" if tally.held else ""
+
+
+def _cpu_time(cost: float) -> str:
+    seconds = cost / SECOND
     return f"{seconds:.3g} CPU seconds" if seconds < 360 else f"{seconds / 3600:,.1f} CPU hours"

@@ -16,7 +16,7 @@ from jobledger.engine import rescue, stories
 from jobledger.engine.messages import Explanation, Reason, Step
 from jobledger.engine.past import cuts
 from jobledger.engine.why import moment, observed
-from jobledger.engine.why.obstacles import Obstacles
+from jobledger.engine.why.obstacles import NEVER, Obstacles
 from jobledger.projections import dependencies, listing, removals
 from jobledger.store import blobs
 from jobledger.store.database import Database
@@ -84,11 +84,22 @@ def _array(database: Database, parent: Job, cut: Cut) -> Iterator[Reason]:
     counts = stories.element_counts(database, parent, cut) or {}
     summary = ", ".join(f"{count} {state}" for state, count in counts.items())
     yield Reason("array", f"{parent.array_size} elements: {summary}")
-    for state in (FAILED, HELD, WAITING) if cut == PRESENT else ():
-        wanted = JobFilter(state=(state,), numbers=(parent.number,))
-        for element in listing.page(database, wanted, None, 1):
-            for reason in why(database, element.id, cut).reasons:
-                yield Reason(reason.code, f"{element.id}: {reason.message}")
+    states = [state for state in (FAILED, HELD, WAITING) if counts.get(state)]
+    for element in _first_elements(database, parent, states, cut):
+        for reason in why(database, element.id, cut).reasons:
+            yield Reason(reason.code, f"{element.id}: {reason.message}")
+
+
+def _first_elements(database: Database, parent: Job, states: list[State], cut: Cut) -> list[Job]:
+    """One for each of the states."""
+    if cut == PRESENT or not states:
+        filters = (JobFilter(state=(state,), numbers=(parent.number,)) for state in states)
+        return [each for wanted in filters for each in listing.page(database, wanted, None, 1)]
+    firsts: dict[State, Job] = {}
+    for each in stories.elements(database, parent, cut):
+        if each.element < firsts.setdefault(each.state, each).element:
+            firsts[each.state] = each
+    return [firsts[state] for state in states if state in firsts]
 
 
 def _failure(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason]:
@@ -161,9 +172,10 @@ def _wait(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason]:
         message = f"held {_by(story, events.Held)}; `jobledger release {job.id}` lets it go"
         yield Reason("held", message)
     pending = dependencies.fold(step.event.fact for step in story)
-    for dependency in pending[:_MOST_DEPENDENCIES]:
-        other = stories.steps(database, dependency.job, cut)[-1].job
-        yield Reason("dependency", f"it waits for {dependency}, and that job {other.state.as_said}")
+    others = [stories.steps(database, each.job, cut) for each in pending[:_MOST_DEPENDENCIES]]
+    for dependency, theirs in zip(pending, others, strict=False):
+        state = theirs[-1].job.state
+        yield Reason("dependency", f"it waits for {dependency}, and that job {state.as_said}")
     if len(pending) > _MOST_DEPENDENCIES:
         yield Reason("dependency", f"and for {len(pending) - _MOST_DEPENDENCIES} more")
     if job.excused:
@@ -180,7 +192,27 @@ def _wait(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason]:
         else:
             yield Reason("start-time", f"it may not start before {when}")
     is_ready = job.state is WAITING and not pending and job.ready_at <= now
-    yield from Obstacles(moment.at(database, cut, now, job), job, is_ready).reasons()
+    then = moment.at(database, cut, now, job)
+    obstacles = Obstacles(then, job, is_ready)
+    yield from obstacles.reasons()
+    if others and obstacles.can_ever_run() and (stuck := _hopeless(then, others, cut)):
+        yield Reason("never", f"it depends on job {stuck.id}, which {NEVER}")
+
+
+def _hopeless(then: moment.Moment, others: list[list[Step]], cut: Cut) -> Job | None:
+    """One that no site could run, among these jobs and the nearest of those that they wait for."""
+    found, seen = list(others), {story[-1].job.id for story in others}
+    for story in found:
+        job = story[-1].job
+        if job.source or job.state not in (HELD, WAITING):
+            continue
+        if not Obstacles(then, job, False).can_ever_run():
+            return job
+        for each in dependencies.fold(step.event.fact for step in story):
+            if each.job not in seen and len(seen) < _MOST_DEPENDENCIES:
+                seen.add(each.job)
+                found.append(stories.steps(then.database, each.job, cut))
+    return None
 
 
 def _alive(database: Database) -> dict[str, WorkerJoined]:

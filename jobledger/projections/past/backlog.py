@@ -1,6 +1,5 @@
 """The queue at a cut: the timeline says which jobs waited, and `jobs` gives their shapes."""
 
-from collections import Counter
 from collections.abc import Callable
 
 from jobledger.domain.event import Cut
@@ -93,10 +92,7 @@ class Backlog:
         """Of each shape in the lines that matter, the first that was ready and has not moved."""
         if not self.is_small:
             return []
-        like = list(filter(matters, queue.ask_heads(self._database, site)()[0]))
-        for line, shapes in Counter(job.line or 0 for job in like).items():
-            if shapes == queue.FIRST_SHAPES:
-                like += queue.heads_of_line(self._database, line)[shapes:]
+        like = queue.all_heads(self._database, site, matters)
         query = f"""SELECT first.* FROM unnest(%s::bigint[], %s::bigint[]) its(its_line, its_shape),
                     LATERAL (SELECT * FROM {queue.QUEUED} AND line = its_line AND shape = its_shape
                              AND ready_at <= %s AND {self._is_still} {queue.ORDER} LIMIT 1) first"""

@@ -2,6 +2,7 @@ from contextlib import closing
 
 import pytest
 
+from jobledger import JobSpec
 from jobledger.adapters.client.context import identity
 from jobledger.domain.event import Cut
 from jobledger.domain.site.description import Description
@@ -77,7 +78,10 @@ def test_it_gives_the_place_in_the_queue_and_the_grounds(ledger, submit, worker,
         "it is number 9 in the queue of site local, behind 1 of higher priority, 4 of owners who "
         "have used less of their share, 3 that came earlier; recent use is "
     )
-    assert said["queued"].endswith("by ann, against 0 CPU seconds by bob with a share of 3")
+    assert said["queued"].endswith(
+        "by ann, plus 8 CPU seconds in advance for jobs that run, "
+        "against 0 CPU seconds by bob with a share of 3"
+    )
 
 
 def test_it_says_for_whom_the_free_room_is_kept(submit, worker, reasons):
@@ -144,3 +148,92 @@ def test_jobs_that_were_never_in_play_do_not_make_the_past_queue_read_every_job(
         ledger.port.past.catch_up(wait=True)
         assert queue.count_before([(head, (2**62, 0, 0))], 100) == 3
         assert not backlog.Backlog(database, cut).is_small
+
+
+@pytest.fixture
+def said_now_and_later(ledger, reasons):
+    """What `why` says, which asking about this moment must repeat."""
+
+    def ask(id):
+        now = reasons(id)
+        assert reasons(id, position=ledger.port.head()) == now
+        return now
+
+    return ask
+
+
+@pytest.mark.parametrize("bound", ["capacity", "max_run=[o:PBS_ALL=1]", "max_run=[p:x=1]"])
+def test_those_that_wait_under_the_same_bound_count_in_the_place(
+    ledger, submit, worker, said_now_and_later, bound
+):
+    ledger.set_policy(order="fcfs")
+    ledger.set_site("local", cpus=1) if bound == "capacity" else ledger.set_limits(bound)
+    for n in range(1, 7):
+        submit(owner="ann", project="x", memory=n)
+    job = submit(owner="bob", project="x")
+    assert worker.claim() == ["1"]
+    assert said_now_and_later(job)["queued"].startswith("it is number 6 ")
+
+
+@pytest.mark.parametrize("limit", [1, 1000])
+def test_the_place_counts_jobs_of_however_many_shapes(ledger, worker, said_now_and_later, limit):
+    ledger.set_limits(f"max_run=[u:PBS_GENERIC={limit}]")
+    ledger.submit_many([JobSpec(command="true", memory=n) for n in range(1, 131)])
+    assert worker.claim(1) == ["1"]
+    assert said_now_and_later(130)["queued"].startswith("it is number 129 ")
+
+
+def test_an_owners_throttled_array_is_not_ahead_of_their_other_jobs(submit, worker, reasons):
+    submit(array="1-9%1")
+    worker.claim()
+    assert reasons(submit())["queued"].startswith("it is first ")
+
+
+def test_a_job_over_a_soft_limit_is_behind_those_that_are_not(
+    ledger, submit, worker, said_now_and_later
+):
+    ledger.set_policy(order="fcfs")
+    ledger.set_limits("max_run_soft=[u:ann=1]")
+    submit(owner="ann", array="1-2", cpus=8), submit(owner="bob", array="1-2", cpus=8)
+    assert worker.claim() == ["1[1]"]
+    assert said_now_and_later("1[2]")["queued"].endswith(
+        "number 3 in the queue of site local, behind 2 that no soft limit keeps back"
+    )
+    assert said_now_and_later("2[1]")["queued"].startswith("it is first ")
+
+
+def test_recent_use_is_told_apart_from_what_is_charged_in_advance(ledger, submit, worker, reasons):
+    submit(owner="ann", cpus=8)
+    worker.claim()
+    job, _ = submit(owner="ann"), submit(owner="bob")
+    assert (
+        "recent use is 0 CPU seconds by ann, plus 8 CPU seconds in advance for jobs that run"
+        in reasons(job)["queued"]
+    )
+
+
+def test_an_array_is_explained_by_its_elements_in_the_past_too(ledger, submit, worker):
+    array = submit(array="1-12%1")
+    worker.end(*worker.claim(), cause="exit-code"), worker.claim()
+    then, position = ledger.why(array).reasons, ledger.port.head()
+    assert {reason.message.split(":")[0] for reason in then[1:]} == {"1[1]", "1[3]"}
+    ledger.cancel(array)
+    assert ledger.why(array, position=position).reasons[1:] == then[1:]
+
+
+@pytest.mark.parametrize("array", [None, "1-2"])
+def test_a_job_cannot_run_if_one_that_it_depends_on_never_can(
+    ledger, submit, worker, reasons, said_now_and_later, array
+):
+    sound, root = submit(array=array), submit(tags=("gpu",), array=array)
+    job = submit(after=submit(after=f"{sound},{root}"))
+    assert said_now_and_later(job)["never"].startswith(f"it depends on job {root}, which can never")
+    ledger.set_site("local", tags=["gpu"])
+    assert "never" not in reasons(job)
+
+
+def test_a_limit_on_a_resource_that_no_site_has_is_warned_of(ledger, cli):
+    ledger.set_site("local", resources={"matlab": 2})
+    said = cli("limit", "set", "max_run_res.matlb=[u:ann=1]").stderr
+    assert "no site has a resource matlb" in said
+    assert not cli("limit", "set", "max_run_res.matlab=[u:a=1]", "max_run_res.mem=[u:a=1gb]").stderr
