@@ -112,6 +112,8 @@ class AttemptInfo(Struct, frozen=True):
     cpu_seconds: float | None
     peak_memory_bytes: int | None
     files: tuple[File, ...]
+    #: Where an observed job ran, in its scheduler's words.
+    nodes: str | None
 
     @classmethod
     def of(cls, attempt: Attempt) -> Self:
@@ -120,7 +122,7 @@ class AttemptInfo(Struct, frozen=True):
             attempt.number, attempt.state, attempt.site, attempt.worker,
             datetime_or_none(attempt.started_at), datetime_or_none(attempt.ended_at),
             attempt.cause, outcome.exit_code, outcome.signal, attempt.message, outcome.cpu_seconds,
-            outcome.peak_memory, outcome.files,
+            outcome.peak_memory, outcome.files, attempt.nodes,
         )  # fmt: skip
 
 

@@ -41,7 +41,8 @@ def show(job: str, as_json: bool, **past: Any) -> None:
     )
     if info.attempts:
         print()
-        header = ("attempt", "state", "site", "worker", "started", "ran", "cpu", "memory", "detail")
+        where = "nodes" if info.observed else "worker"
+        header = ("attempt", "state", "site", where, "started", "ran", "cpu", "memory", "detail")
         terminal.table(header, map(_attempt_row, info.attempts))
         logical_files.show(detail.attempts[-1].outcome.files)
 
@@ -53,7 +54,7 @@ def _attempt_row(attempt: AttemptInfo) -> tuple[object, ...]:
         attempt.number,
         attempt.state,
         attempt.site,
-        attempt.worker,
+        attempt.worker or attempt.nodes,
         attempt.started_at,
         None if ran is None else format_duration(ran.total_seconds()),
         None if attempt.cpu_seconds is None else format_duration(attempt.cpu_seconds),

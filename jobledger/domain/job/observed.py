@@ -6,16 +6,17 @@ put in the order of their source times before anything is read from them.
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import json
+from msgspec.structs import replace
 
 from jobledger.domain.errors import NotFound
 from jobledger.domain.event import Fact
 from jobledger.domain.imports import standing
 from jobledger.domain.job import events
 from jobledger.domain.job.attempts import Attempt
-from jobledger.domain.job.events import Cause, Sighting
+from jobledger.domain.job.events import Cause, Outcome, Sighting
 from jobledger.domain.job.ids import WHOLE
 from jobledger.domain.job.state import (
     CANCELLED,
@@ -50,6 +51,7 @@ _KILLED = (Cause.SIGNAL, Cause.UNKNOWN, Cause.NODE)
 _LOGGING_DELAY = 60 * SECOND
 
 Identity = tuple[int, int, int, bytes]
+S = TypeVar("S", Sighting, Outcome)
 
 _encode = json.Encoder().encode
 
@@ -167,7 +169,11 @@ def _attempts(site: str, starts: list[Fact], later: list[Fact]) -> list[Attempt]
     by_time: dict[int, Sighting] = {}
     for fact in starts:
         seen, known = sighting(fact), by_time.get(fact.occurred_at)
-        if known is None or _weight(seen) >= _weight(known):
+        if known is None:
+            by_time[fact.occurred_at] = seen
+        elif seen.polled == known.polled:
+            by_time[fact.occurred_at] = _filled(seen, known)
+        elif known.polled:
             by_time[fact.occurred_at] = seen
     if len(by_time) > 1 and any(seen.polled for seen in by_time.values()):
         by_time = _without_echoes(by_time, later)
@@ -197,7 +203,7 @@ def _attempts(site: str, starts: list[Fact], later: list[Fact]) -> list[Attempt]
         if kind is events.SeenRunning:
             attempts[index].last_seen_at, attempts[index].outcome = at, event.outcome
         elif not event.sighting.is_order and _ends_better(fact, ends.get(index)):
-            ends[index] = fact
+            ends[index] = _with_details(fact, ends.get(index))
     for index, fact in ends.items():
         attempt, event = attempts[index], fact.data
         attempt.state = _FINAL.get(type(event), FAILED).value
@@ -231,8 +237,24 @@ def _without_echoes(starts: dict[int, Sighting], later: list[Fact]) -> dict[int,
     return {at: seen for at, seen in starts.items() if not (seen.polled and is_echo(at))}
 
 
-def _weight(seen: Sighting) -> tuple[bool, bool]:
-    return not seen.polled, seen.cpus is not None
+def _filled(best: S, other: S) -> S:
+    lacking = (name for name in best.__struct_fields__ if getattr(best, name) is None)
+    return replace(best, **{name: getattr(other, name) for name in lacking})
+
+
+def _with_details(end: Fact, earlier: Fact | None) -> Fact:
+    """Two records of one end need not hold the same fields, as two runs of `sacct` may not."""
+    if (
+        earlier is None
+        or identity(earlier)[:2] != identity(end)[:2]
+        or sighting(earlier).polled != sighting(end).polled
+    ):
+        return end
+    best: Any = end.data
+    other: Any = earlier.data
+    if getattr(best, "cause", None) is Cause.UNKNOWN:
+        best, other = other, best
+    return replace(end, data=replace(best, outcome=_filled(best.outcome, other.outcome)))
 
 
 def _ends_better(fact: Fact, earlier: Fact | None) -> bool:
@@ -256,12 +278,12 @@ def _state(since_start: list[Fact], last: Attempt | None) -> tuple[State, Fact |
             order = fact if kind is events.Cancelled or order is None else order
         elif kind in _FINAL:
             if end is None or sighting(end).polled or not event.sighting.polled:
-                end = fact
+                end = _with_details(fact, end)
         elif kind is events.SeenRunning:
             state = RUNNING
         elif kind is events.AttemptFailed:
             if not (is_at_start and last is not None and last.state == "running"):
-                state, requeue = WAITING, fact
+                state, requeue = WAITING, _with_details(fact, requeue)
         elif not is_at_start:
             state = HELD if kind is events.Held else WAITING
     if end is not None and may_be_requeue(end):

@@ -509,3 +509,32 @@ def test_the_command_imports_through_a_server(cli, ledger, workdir):
         arguments = ("import", "log", "--site", "hpc", "--timezone", "UTC")
         assert cli.start(*arguments, env=served.env()).wait(30) == 0
     assert [job.state for job in ledger.jobs()] == ["succeeded"]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_same_jobs_with_fewer_fields_lose_nothing(ledger, workdir, order):
+    times = f"{T}|{T + 60}|{T + 660}"
+    (workdir / "fewer").write_text(
+        "JobID|User|State|Submit|Start|End|AllocCPUS\n"
+        f"1|ann|FAILED|{times}|4\n2|ann|COMPLETED|{times}|4\n"
+    )
+    (workdir / "more").write_text(
+        "JobID|User|State|Submit|Start|End|AllocCPUS|ExitCode|TotalCPU|NodeList\n"
+        f"1|ann|FAILED|{times}|4|3:0|20:00|n1\n2|ann|COMPLETED|{times}|4|0:0|10:00|n2\n"
+    )
+    ledger.import_history("more", site="alone")
+    for name in ["fewer", "more"][::order]:
+        ledger.import_history(name, site="both")
+
+    def known(site):
+        jobs = list(ledger.jobs(site=site))
+        tried = [attempt for job in jobs for attempt in ledger.attempts(job.id)]
+        return (
+            [(job.cause, job.exit_code, job.message) for job in jobs],
+            [(each.cause, each.cpu_seconds, each.nodes) for each in tried],
+            ledger.usage("cause", site=site).rows,
+        )
+
+    assert known("both") == known("alone")
+    assert known("both")[1] == [("exit-code", 1200, "n1"), (None, 600, "n2")]
+    assert ledger.verify().ok
