@@ -20,6 +20,8 @@ from jobledger.domain.worker import WorkerJoined
 
 #: The most jobs that one transaction changes, so that no client keeps the others waiting.
 CHUNK = 5000
+#: A worker sends a server no more JSON than this at once, unless one report alone is larger.
+SYNC_BYTES = 2 << 20
 #: How often a worker renews its lease, in seconds.
 HEARTBEAT = 1.0
 

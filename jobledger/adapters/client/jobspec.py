@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
+from json import JSONDecoder
 from typing import Annotated, Any
 
 from pydantic import (
@@ -13,6 +14,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PlainValidator,
+    ValidationError,
     ValidationInfo,
     WithJsonSchema,
 )
@@ -291,6 +293,14 @@ _PARTS: dict[str, tuple[str, type[BaseModel]]] = {
     "roles": ("role", RoleSpec),
     "volumes": ("volume", VolumeSpec),
 }
+
+
+def faults(invalid: ValidationError) -> list[Any]:
+    """Its errors. Of very many, only the first, since each would take over a kilobyte."""
+    if invalid.error_count() <= 10_000:
+        return invalid.errors()
+    first, _ = JSONDecoder().raw_decode(invalid.json(include_url=False, include_input=False), 1)
+    return [first | {"loc": tuple(first["loc"])}]
 
 
 def describe(error: Any) -> str:

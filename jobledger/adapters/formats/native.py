@@ -85,7 +85,7 @@ def _jobs(source: Source, documents: list[Any]) -> Iterator[tuple[Place, Any]]:
 def job_spec(source: Source, place: Place, job: Any) -> Spec:
     from pydantic import ValidationError
 
-    from jobledger.adapters.client.jobspec import FROM_FILE, JobSpec, describe
+    from jobledger.adapters.client.jobspec import FROM_FILE, JobSpec, describe, faults
 
     if not isinstance(job, dict):
         raise _error(source, place, "a job is a mapping, such as {command: [echo, hi]}")
@@ -99,7 +99,7 @@ def job_spec(source: Source, place: Place, job: Any) -> Spec:
         }
         spec = JobSpec.model_validate(given, context=FROM_FILE).to_spec()
     except ValidationError as invalid:
-        first = invalid.errors()[0]
+        first = faults(invalid)[0]
         message = describe(first)
         if first["type"] == "string_type":
             message += ": put it in quotes"

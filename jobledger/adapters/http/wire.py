@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import DecodeError, Raw, Struct, defstruct, json, structs
 
-from jobledger.domain.errors import BadInput, Refused
+from jobledger.domain.errors import BadInput, Refused, shortened
 from jobledger.domain.event import Fact, Recorded
 from jobledger.domain.job.state import Job
 from jobledger.engine import operations
@@ -94,7 +94,7 @@ def _delivery() -> _Form:
     from jobledger.engine.imports.port import Delivery
 
     fields: list[Any] = [
-        (f.name, list[TypedRecord] if f.name == "records" else f.type)
+        (f.name, list[TypedRecord] if f.name == "records" else f.type, f.default)
         for f in structs.fields(Delivery)
     ]
     kind = defstruct("TypedDelivery", fields)
@@ -157,7 +157,7 @@ class Codec:
             arguments = structs.asdict(json.decode(body or b"{}", type=self.request))
             return arguments | {n: form.unpack(arguments[n]) for n, form in self._forms.items()}
         except (DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise BadInput(f"the request cannot be read: {error}") from None
+            raise BadInput(f"the request cannot be read: {shortened(str(error))}") from None
 
     def write_answer(self, answer: Any) -> bytes:
         return json.encode(self._answer.pack(answer))

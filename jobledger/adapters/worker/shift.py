@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from jobledger.adapters.executors.contract import Adopting, AttemptId, Executor, Observations
+from jobledger.adapters.worker import parts
 from jobledger.adapters.worker.directory import Disk
 from jobledger.adapters.worker.stopping import Stopping
 from jobledger.domain.errors import Unreachable
 from jobledger.domain.job.events import Cause
-from jobledger.domain.job.reports import End, Report, Return, Start
+from jobledger.domain.job.reports import End, Queueing, Report, Return, Start
 from jobledger.domain.quantities import SECOND
 from jobledger.engine.messages import HEARTBEAT, Membership, Order, Sync, Synced
 from jobledger.engine.port import Port, Watch
@@ -151,7 +152,7 @@ class Shift:
         unsent.measurements += seen.measurements
 
     def _settle(self, report: Report) -> Report:
-        if (id := (report.job, report.attempt)) not in self._promised:
+        if (id := (report.job, report.attempt)) not in self._promised or type(report) is Queueing:
             return report
         self._promised.remove(id)
         if type(report) is not Return:
@@ -162,19 +163,19 @@ class Shift:
     def _sync(self, claims: bool, wants_pending: bool) -> Synced:
         sent, self._unsent = self._unsent, Observations()
         confirmed, self._unconfirmed = self._unconfirmed, []
-        self._batch += 1
         if self._disk and (self._is_cramped or any(_has_failed(each) for each in sent.reports)):
             self._is_cramped = self._disk.is_full()
         room = self._executor.room() if claims and not (confirmed or self._is_cramped) else None
         if room and self._keeper:
             room = replace(room, spares_pilots=True)
         request = Sync(
-            self._worker, self._batch, sent.reports, sent.contents, sent.output, sent.streamed,
+            self._worker, self._batch + 1, sent.reports, sent.contents, sent.output, sent.streamed,
             room, wants_pending=wants_pending, measurements=sent.measurements,
             unknown=self._unknown,
         )  # fmt: skip
         self._synced_at = time.monotonic()
-        answer = self._persist(request)
+        for part in parts.split(request) if self._port.is_remote else [request]:
+            self._batch, answer = part.batch, self._persist(part)
         self._clock.set(answer.now)
         self.reports += len(sent.reports)
         self._ended.update([r.cause or "succeeded" for r in sent.reports if type(r) is End])
@@ -230,14 +231,14 @@ class Shift:
         return [order for order in confirmed if (order.job, order.attempt) in held]
 
     def _persist(self, request: Sync) -> Synced:
-        delay, deadline = 0.05, None
+        delay, deadline, has_failed = 0.05, None, False
         while True:
             try:
                 answer = self._port.sync(request)
             except Unreachable as error:
-                if not request.wants_held:
+                if not has_failed:
                     logger.warning("%s; trying again", error)
-                request.wants_held = True
+                request.wants_held = has_failed = True
                 if not (request.reports or self._executor.held()):
                     self._gather()  # There is nothing to see, but a pilot notices that it is idle.
                 if self._stopping.is_asked and (
@@ -249,7 +250,7 @@ class Shift:
                 time.sleep(delay)
                 delay = min(delay * 2, HEARTBEAT)
             else:
-                if request.wants_held:
+                if has_failed:
                     logger.warning("reached the ledger again")
                 return answer
 

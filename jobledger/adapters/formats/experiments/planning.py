@@ -17,7 +17,7 @@ from pydantic import (
     ValidationError,
 )
 
-from jobledger.adapters.client.jobspec import JobSpec, describe, duration
+from jobledger.adapters.client.jobspec import JobSpec, describe, duration, faults
 from jobledger.adapters.formats.experiments import spaces
 from jobledger.domain.errors import BadInput
 from jobledger.domain.experiment import decisions, tuning
@@ -87,7 +87,7 @@ class Fields(BaseModel):
 
 def problem_of(invalid: ValidationError) -> tuple[tuple[str | int, ...], str]:
     """Where the likeliest cause is, and what it is. A misspelt field is also a missing one."""
-    error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    error = min(faults(invalid), key=lambda error: error["type"] != "extra_forbidden")
     if not (place := error["loc"]):
         return place, error["msg"]
     if place[0] == "trial" and place[1:]:

@@ -9,6 +9,7 @@ from jobledger.adapters.formats import json_tree
 from jobledger.adapters.formats.experiments.section import File, Section, Start
 from jobledger.adapters.formats.pipelines import native, sagemaker
 from jobledger.adapters.formats.source import Reading, Source
+from jobledger.domain import strict_json
 
 
 class _Sent(File):
@@ -20,8 +21,9 @@ class _Sent(File):
 
 def read(document: dict[str, Any]) -> Reading:
     """A native pipeline, or a SageMaker definition. Workflows name files beside them."""
-    # A file's limits on depth and size hold. Its lines would mean nothing, so errors get no text.
-    document = json_tree.load(Source("pipeline", json.encode(document).decode()))
+    # A file's limit on depth holds. Its lines would mean nothing, so errors get no text.
+    if strict_json.is_deeper(json.encode(document), json_tree.DEEPEST):
+        raise Source("pipeline", "").error(None, json_tree.TOO_DEEP)
     file = _Sent(Source("pipeline", ""), Start())
     top, is_sagemaker = Section(file, (), document), sagemaker.is_definition(document)
     if not (is_sagemaker or top.get("steps")):

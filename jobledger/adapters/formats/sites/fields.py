@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from jobledger.adapters.client.jobspec import faults
 from jobledger.adapters.formats.sites import pegasus
 from jobledger.domain.quantities import parse_duration, parse_size
 from jobledger.domain.site.credentials import Place
@@ -217,7 +218,7 @@ class Native(Fields):
 
 def problem(invalid: ValidationError) -> tuple[Place, str]:
     """Where the first fault is, and what it is."""
-    error = invalid.errors()[0]
+    error = faults(invalid)[0]
     place = tuple(step for step in error["loc"] if step != "[key]")
     if isinstance(cause := error.get("ctx", {}).get("error"), _Unknown):
         place += (cause.key,)

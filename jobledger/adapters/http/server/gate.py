@@ -1,38 +1,35 @@
 """What every request passes: its token, its rate and its size."""
 
+import os
 import tempfile
 import time
 from collections.abc import AsyncIterator, Callable, Hashable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import IO, NamedTuple, TypeVar, cast
 
 from fastapi import Request
 from starlette.requests import ClientDisconnect
 
-from jobledger.adapters.http.problems import TooLarge, TooMany
+from jobledger.adapters.http.problems import TooMany
+from jobledger.adapters.http.server import bodies
 from jobledger.adapters.http.server.lanes import Lane, Lanes
-from jobledger.domain import strict_json
-from jobledger.domain.errors import BadInput, Unauthenticated
+from jobledger.domain.errors import BadInput, Unauthenticated, Unreachable
 from jobledger.domain.quantities import format_size
 from jobledger.domain.token import Token
 from jobledger.engine.access.guard import Guard, permit
 from jobledger.engine.engine import Engine
+from jobledger.engine.messages import SYNC_BYTES
 from jobledger.engine.operations import Proxy
 from jobledger.engine.port import Port
 
 T = TypeVar("T")
 
-#: With room for what a request wraps its values in.
-_DEEPEST = strict_json.DEEPEST + 20
+#: A body of more bytes than these leaves its lane for the large one.
+_LARGE: dict[Lane, int] = {"quick": 64 << 10, "slow": 1 << 20, "sync": SYNC_BYTES}
+_IN_MEMORY, _HUGE = 256 << 10, 4 << 20
 
 
 class Limits(NamedTuple):
-    #: Bytes of JSON, and of a worker's reports with their small files.
-    body: int = 64 << 20
-    sync: int = 256 << 20
-    #: Values in that JSON. The port's operations take more, as they decode into less.
-    values: int = 1_000_000
-    port_values: int = 5_000_000
     #: Bytes of a file. A sandbox's are the policy's `max_sandbox_size`.
     file: int = 1 << 30
     #: Requests a second for each token, which may come in a burst. A site's has ten times as many.
@@ -80,27 +77,39 @@ class Caller:
         """Work with the port, as this token may."""
         return await self.run(lambda guard: work(cast(Port, Proxy(guard.call))), lane)
 
-    async def body(self, limit: int | None = None, values: int | None = None) -> bytes:
-        """JSON. Decoded, a value can take a hundred times the memory of its text."""
-        limits = self._gate.limits
-        text = b"".join([data async for data in self._pieces(limit or limits.body)])
-        most = values or limits.values
-        if len(text) > most and len(strict_json.outline(text).replace(b"]", b"")) > most:
-            raise TooLarge(f"this request may hold {most:,} values at most: send less at once")
-        if strict_json.is_deeper(text, _DEEPEST):
-            raise BadInput(f"the body may be nested {_DEEPEST} levels deep at most: flatten it")
-        return text
+    async def run_with_body(
+        self, work: Callable[[Guard, bytes], T], lane: Lane, most: bodies.Bounds
+    ) -> T:
+        """A large body waits for its turn on disk, so that a slow sender holds nobody up."""
+        async with self.file(most.size) as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(0)
+            return await self._gate.lanes.run(
+                "large" if size > _LARGE[lane] else lane,
+                lambda engine: work(self.guard(engine), bodies.read(file, most)),
+                sheds=size > _HUGE,
+            )
 
     @asynccontextmanager
     async def file(self, limit: int) -> AsyncIterator[IO[bytes]]:
-        with tempfile.SpooledTemporaryFile(1 << 20) as file:
-            async for data in self._pieces(limit):
-                file.write(data)
-            file.seek(0)
+        file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115
+        try:
+            try:
+                async for data in self._pieces(limit):
+                    file.write(data)
+                file.seek(0)
+            except OSError as error:
+                raise Unreachable(
+                    f"the server cannot keep the request in its TMPDIR: {error.strerror}"
+                ) from None
             yield file
+        finally:
+            # On a full disk, this would try again to write what is left.
+            with suppress(OSError):
+                file.close()
 
     async def _pieces(self, limit: int) -> AsyncIterator[bytes]:
-        refusal = TooLarge(f"this request may hold {format_size(limit)} at most: send less at once")
+        refusal = bodies.too_large("this request", format_size(limit))
         if int(self._request.headers.get("content-length") or 0) > limit:
             raise refusal
         size = 0

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from msgspec import json
 
 from jobledger.adapters.http import wire
+from jobledger.adapters.http.server import bodies
 from jobledger.adapters.http.server.hangup import unless_hung_up
 from jobledger.adapters.http.server.lanes import Lane
 from jobledger.adapters.http.server.routes.submitting import store_sandbox
@@ -43,19 +44,15 @@ def _json(body: bytes) -> Response:
 def _endpoint(operation: str) -> Callable[[Request], Awaitable[Response]]:
     codec = wire.codec(operation)
     lane: Lane = "sync" if operation == "sync" else "slow" if operation in _SLOW else "quick"
+    most = bodies.bounds(operation, is_port=True)
+
+    def work(guard: Guard, body: bytes) -> bytes:
+        return codec.write_answer(guard.call(operation, codec.read_request(body)))
 
     async def operate(request: Request) -> Response:
         who = await caller(request)
         who.permit(operation)
-        limits = station(request).limits
-        # A worker's reports are never refused for their values, as it could only send them again.
-        most = (limits.sync, limits.sync) if operation == "sync" else (None, limits.port_values)
-        body = await who.body(*most)
-
-        def work(guard: Guard) -> bytes:
-            return codec.write_answer(guard.call(operation, codec.read_request(body)))
-
-        return _json(await who.run(work, lane))
+        return _json(await who.run_with_body(work, lane, most))
 
     return operate
 

@@ -15,7 +15,9 @@ from tests.conftest import Served
     [
         ("/v1/jobs", 64 << 20),
         ("/v1/port/submit", 64 << 20),
-        ("/v1/port/sync", 256 << 20),
+        ("/v1/port/sync", 64 << 20),
+        ("/v1/pipelines", 20 << 20),
+        ("/v1/sites", 16 << 20),
         ("/v1/sandboxes", 256 << 20),
         ("/v1/port/put_file", 1 << 30),
     ],

@@ -5,7 +5,9 @@ Its parameters are `query`, `headers`, `body` and those of its path. A plain fun
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import count
 from typing import Annotated, Any, Generic, TypeVar, cast, get_origin, get_type_hints
 
 from fastapi import APIRouter, Request, Response
@@ -14,12 +16,14 @@ from pydantic import BaseModel, ValidationError
 from starlette.datastructures import Headers, QueryParams
 
 from jobledger.adapters.client.client import Client
-from jobledger.adapters.client.jobspec import FROM_FILE, describe
+from jobledger.adapters.client.jobspec import FROM_FILE, describe, faults
+from jobledger.adapters.http.server import bodies
 from jobledger.adapters.http.server.lanes import Lane
 from jobledger.adapters.http.server.shapes import JSON, Shape
 from jobledger.adapters.http.server.station import caller
-from jobledger.domain.errors import BadInput
+from jobledger.domain.errors import BadInput, shortened
 from jobledger.engine.access.guard import Guard
+from jobledger.engine.messages import CHUNK
 from jobledger.engine.operations import Proxy
 from jobledger.engine.port import Port
 
@@ -94,6 +98,7 @@ def _endpoint(
 ) -> Callable[..., Any]:
     fields = structs.fields(shape.query)
     repeats = {each.name: get_origin(_bare(each.type)) is tuple for each in fields}
+    most = bodies.bounds(str(shape.needs), is_port=False)
 
     async def respond(request: Request) -> Any:
         who = await caller(request)
@@ -106,13 +111,13 @@ def _endpoint(
         given |= structs.asdict(_converted("path", request.path_params, shape.path))
         if inspect.iscoroutinefunction(handler):
             return await handler(**given)
-        text = await who.body() if "body" in hints else None
 
-        def work(guard: Guard) -> bytes:
+        def work(guard: Guard, text: bytes | None = None) -> bytes:
             body = {} if text is None else {"body": _body(text, shape.body)}
             return json.encode(handler(ledger_of(guard), **given, **body))
 
-        return Response(await who.run(work, lane), status, media_type=JSON)
+        run = who.run_with_body(work, lane, most) if "body" in hints else who.run(work, lane)
+        return Response(await run, status, media_type=JSON)
 
     return respond
 
@@ -147,14 +152,21 @@ def _converted(where: str, given: dict[str, Any], kind: Any) -> Any:
 
 
 def _body(text: bytes, kind: Any) -> Any:
+    hook = partial(_model, count(1))
     try:
-        return json.decode(text.removeprefix(b"\xef\xbb\xbf") or b"{}", type=kind, dec_hook=_model)
+        return json.decode(text.removeprefix(b"\xef\xbb\xbf") or b"{}", type=kind, dec_hook=hook)
     except (DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise BadInput(f"the body cannot be read: {error}".replace("$.", "")) from None
+        raise BadInput(
+            f"the body cannot be read: {shortened(str(error))}".replace("$.", "")
+        ) from None
 
 
-def _model(kind: type[BaseModel], value: Any) -> BaseModel:
+def _model(numbers: Iterator[int], kind: type[BaseModel], value: Any) -> BaseModel:
+    # msgspec checks a list's length only once it has made them all.
+    if next(numbers) > CHUNK:
+        raise ValueError(f"one request may hold {CHUNK} jobs at most")
+    bodies.check_job(value)
     try:
         return kind.model_validate(value, context=FROM_FILE)
     except ValidationError as invalid:
-        raise ValueError(describe(invalid.errors()[0])) from None
+        raise ValueError(describe(faults(invalid)[0])) from None
