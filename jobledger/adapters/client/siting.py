@@ -128,7 +128,7 @@ class Siting(Connection):
         return self.port.set_site(SiteChange(name, state="draining", reason=reason))
 
     def ban_site(self, name: str, *, reason: str | None = None) -> Site:
-        """Drain it, and let no failure there cost a job a retry."""
+        """Drain it, and let no quick failure there cost a job a retry."""
         return self.port.set_site(SiteChange(name, state="banned", reason=reason))
 
     def open_site(self, name: str, *, reason: str | None = None) -> Site:

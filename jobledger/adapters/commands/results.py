@@ -138,7 +138,8 @@ def outputs(
             terminal.warn(f"No LFN is recorded as staged in for job {job}.")
         else:
             terminal.warn(
-                f"Job {job} declared no outputs. For what it printed: jobledger logs {job}"
+                f"No output file is recorded for job {job}. "
+                f"For what it printed: jobledger logs {job}"
             )
 
 

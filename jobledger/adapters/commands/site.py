@@ -205,7 +205,7 @@ def drain(name: str, reason: str | None, as_json: bool) -> None:
 @site.command()
 @_change_of_state
 def ban(name: str, reason: str | None, as_json: bool) -> None:
-    """Drain a site that is broken: failures there cost jobs no retries."""
+    """Drain a site that is broken: quick failures there cost jobs no retries."""
     ledger = open_ledger()
     _say_state(ledger, ledger.ban_site(name, reason=reason), as_json)
 

@@ -106,7 +106,9 @@ EVENTS: dict[str, Callable[[dict[str, Any]], str]] = {
     "site.changed": _changed,
     "site.opened": lambda data: _with_reason("takes jobs again", data),
     "site.drained": lambda data: _with_reason("takes no new jobs", data),
-    "site.banned": lambda data: _with_reason("takes no new jobs, and failures cost no retry", data),
+    "site.banned": lambda data: _with_reason(
+        "takes no new jobs, and quick failures cost no retry", data
+    ),
     "site.quarantined": _quarantined,
     "site.quarantine-lifted": lambda data: _with_reason(place(data["node"]), data),
 }

@@ -12,7 +12,7 @@ from jobledger.engine.messages import Reason
 from jobledger.projections import jobs
 
 
-def reasons(stream: list[Recorded], job: Job) -> Iterator[Reason]:
+def reasons(stream: list[Recorded], job: Job, is_past: bool) -> Iterator[Reason]:
     if job.source == "retracted":
         yield Reason("retracted", "every record of it was imported and then retracted")
         return
@@ -34,7 +34,8 @@ def reasons(stream: list[Recorded], job: Job) -> Iterator[Reason]:
         last = observed.sighting(facts[-1])
         words = f" ({last.status})" if last.status else ""
         seen = f"it was {job.state}{words} when last heard of, at {format_time(job.changed_at)}"
-        yield Reason("last-seen", f"{seen}; no later record of it has been imported")
+        more = "" if is_past else "; no later record of it has been imported"
+        yield Reason("last-seen", seen + more)
     if len(attempts) > 1:
         yield Reason("attempts", f"it was started {len(attempts)} times")
     if attempts and (use := "; ".join(_use(job, attempts[-1]))):

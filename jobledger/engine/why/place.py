@@ -54,18 +54,19 @@ def in_queue(moment: Moment, matcher: Matcher, job: Job) -> Reason:
     said += f", behind {', '.join(parts)}"
     if fairer:
         rival = ranking.first(fairer)
-        said += f"; recent use is {_use(moment, job)}, against {_use(moment, rival)}"
+        ours, theirs = (_use(moment, each, job.group != rival.group) for each in (job, rival))
+        said += f"; recent use is {ours}, against {theirs}"
     return Reason("queued", said)
 
 
-def _use(moment: Moment, job: Job) -> str:
+def _use(moment: Moment, job: Job, by_group: bool) -> str:
     group, owner = moment.standing.of((job.group, job.owner))
     said = f"{_cpu_time(owner.so_far(moment.now))} by {job.owner}"
     if share := moment.policy.owner_shares.get(str(job.owner)):
         said += f" with a share of {share:g}"
     said += _advance(owner, moment.now)
     share = moment.policy.group_shares.get(str(job.group))
-    if share or group.use(moment.now, 0) != owner.use(moment.now, 0):
+    if by_group and (share or group.use(moment.now, 0) != owner.use(moment.now, 0)):
         with_share = f", with a share of {share:g}" if share else ""
         used = f"{_cpu_time(group.so_far(moment.now))} by group {job.group}"
         said += f" ({used}{with_share}{_advance(group, moment.now)})"

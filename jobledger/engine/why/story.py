@@ -44,7 +44,7 @@ def _removals(database: Database, story: list[Step], cut: Cut) -> Iterator[Reaso
 def _reasons(database: Database, story: list[Step], cut: Cut) -> Iterator[Reason]:
     job = story[-1].job
     if job.source:
-        yield from observed.reasons([step.event for step in story], job)
+        yield from observed.reasons([step.event for step in story], job, cut != PRESENT)
     elif job.array_size:
         yield from _array(database, job, cut)
     elif job.state is FAILED:

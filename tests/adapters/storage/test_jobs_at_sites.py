@@ -77,6 +77,12 @@ def test_a_failed_attempt_still_says_what_it_was_given(ledger, lab, run, file):
     assert [(f.role, f.sha256) for f in attempt.files] == [("input", sha256(b"1").hexdigest())]
 
 
+def test_a_job_whose_staging_failed_is_not_said_to_have_declared_no_outputs(lab, run, file, cli):
+    lab(file.url)
+    job = run("cp a b", input_data="/vo/a", output_data="/vo/b")
+    assert f"No output file is recorded for job {job.id}." in cli("outputs", job.id).stderr
+
+
 def test_a_scheme_that_we_lack_is_refused_only_when_needed_and_before_the_run(lab, run, closed):
     lab(f"gsiftp://{closed}/data")
     assert run("true").state == "succeeded"

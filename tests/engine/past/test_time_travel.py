@@ -219,3 +219,10 @@ def test_counts_of_everything_leave_out_arrays_and_retracted_jobs(
     ledger.retract(scheduler.ran("2016-06-14T10:00"), reason="a mistake")
     counts = {"waiting": 3, "held": 4, "succeeded": 2, "cancelled": 5}
     assert ledger.counts() == ledger.counts(position=ledger.port.head()) == counts
+
+
+def test_why_in_the_past_does_not_deny_an_imported_jobs_later_records(scheduler, ledger):
+    start = 1_700_000_000 * 10**6
+    scheduler.ran(start, start + 100 * 10**6, start + 200 * 10**6, owner="ann", cpus=1)
+    [reason] = ledger.why(1, as_of="2023-11-14T22:14:00Z").reasons
+    assert reason.message == "it was waiting when last heard of, at 2023-11-14 22:13:20 UTC"
