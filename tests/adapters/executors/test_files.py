@@ -11,6 +11,7 @@ import pytest
 
 from jobledger import JobSpec
 from jobledger.adapters.client import context
+from jobledger.adapters.executors.local import collection
 from tests.adapters.executors.probe import Probe
 
 
@@ -130,6 +131,13 @@ def test_output_data_is_stored_all_or_none(ledger, run):
     assert [(path.name, path.read_text()) for path in (storage / "vo").iterdir()] == [
         ("b", "theirs\n")
     ]
+
+
+def test_too_many_files_of_output_data_fail_the_job_and_none_is_stored(ledger, run, monkeypatch):
+    monkeypatch.setattr(collection, "MOST_DATA", 2)
+    [id] = run({"command": "touch a.dat b.dat c.dat", "output_data": "*.dat", "vo": "vo"})
+    assert "its output data is 3 files, and the limit is 2" in ledger.job(id).message
+    assert not list(Path(ledger.sites()[0].storage).rglob("*.dat"))
 
 
 def test_opening_dev_stderr_does_not_erase_what_a_command_has_said(ledger, run):

@@ -22,6 +22,8 @@ _SMALL = 64 << 10
 #: The ledger keeps no larger file, and only this much of the end of a larger stream.
 LARGEST = 1 << 30
 MOST_OUTPUTS = 1000
+#: One report names them all, and must fit in a request to a server.
+MOST_DATA = 100_000
 #: Live output goes in pieces of this size, up to this much of each stream.
 _PIECE, _MOST_LIVE = 1 << 20, 64 << 20
 _OUTSIDE = "leads out of the job's directory"
@@ -92,6 +94,11 @@ def store_data(
             if products.leads_outside(root, name):
                 raise Refused(f"{name} {_OUTSIDE}: copy it there instead")
             sources[f"{directory}/{name}"] = os.path.join(root, name)
+    if len(sources) > MOST_DATA:
+        raise Refused(
+            f"its output data is {len(sources):,} files, and the limit is {MOST_DATA:,}: "
+            "pack them into archives"
+        )
     return (*moves.stage_out(site, sources, is_wanted), *unmade)
 
 
