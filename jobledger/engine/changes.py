@@ -38,17 +38,25 @@ def decide(
     caused_by: str,
     use_case: Callable[["Changes"], T],
     worker: str | None = None,
-    ask: Callable[[], None] = lambda: None,
 ) -> T:
     """Run a use case under the decision lock, and commit what it recorded.
 
-    It may be run again, so it must change nothing but the database. `ask` queues the queries that
-    it is sure to need, which then come in the same round trip as the lock.
+    It may be run again, so it must change nothing but the database.
     """
+    return ask_and_decide(database, caused_by, lambda: use_case, worker)
+
+
+def ask_and_decide(
+    database: Database,
+    caused_by: str,
+    ask: Callable[[], Callable[["Changes"], T]],
+    worker: str | None,
+) -> T:
+    """`ask` gives the use case, and queues queries for it that share the lock's round trip."""
 
     def transaction() -> T:
         with locks.deciding(database, at_once=False):
-            ask()
+            use_case = ask()
             database.flush()
             changes = Changes(database, caused_by, worker)
             result = use_case(changes)

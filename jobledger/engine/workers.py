@@ -12,16 +12,19 @@ from jobledger.domain.quantities import SECOND
 from jobledger.domain.site.decisions import admit_worker
 from jobledger.domain.worker import WORKER_PREFIX, WorkerJoined
 from jobledger.engine import consequences, rescue, stories, upkeep
-from jobledger.engine.changes import Changes, decide
+from jobledger.engine.changes import Changes, ask_and_decide, decide
 from jobledger.engine.intake import Intake
 from jobledger.engine.messages import CHUNK, HEARTBEAT, Membership, Order, Sync, Synced
 from jobledger.engine.scheduling import claims
+from jobledger.engine.scheduling.heads import Asked
 from jobledger.projections import dependencies, experiments, pipelines, queue, settings
 from jobledger.store import leases, log
 from jobledger.store.database import Conflict, Database
 
 #: `--until-idle` waits for a job whose time comes within this, or within the longest backoff.
 _SOON = 300
+
+_Decided = tuple[Synced, Callable[[], list[Order]], Changes]
 
 
 def join(database: Database, joined: WorkerJoined) -> Membership:
@@ -80,12 +83,8 @@ class Shift:
     def _commit(self, request: Sync) -> Synced:
         # Forgotten until the commit is certain: after an error, every job is read afresh.
         held, self._held = self._held, {}
-        answer, orders, changes = decide(
-            self._database,
-            self._worker,
-            lambda changes: self._decide(changes, request, held),
-            self._worker,
-            partial(self._ask, request),
+        answer, orders, changes = ask_and_decide(
+            self._database, self._worker, partial(self._ask, request, held), self._worker
         )
         self._knows_settings, self._renewals = True, self._renewing
         self._remember(held, changes.jobs.items())
@@ -115,17 +114,22 @@ class Shift:
                 held.pop(id, None)
         self._held = held
 
-    def _ask(self, request: Sync) -> None:
-        self._renewal = leases.renew(self._database, self._worker, request.batch)
+    def _ask(self, request: Sync, held: dict[str, Job]) -> Callable[[Changes], _Decided]:
+        renewed = leases.renew(self._database, self._worker, request.batch)
         # Reports would change the queue before the claim reads it.
         only_claims = self._knows_settings and request.room and not request.reports
-        self._heads = self._claimer.ask() if only_claims else None
+        heads = self._claimer.ask() if only_claims else None
+        return lambda changes: self._decide(changes, request, held, renewed(), heads)
 
     def _decide(
-        self, changes: Changes, request: Sync, held: dict[str, Job]
-    ) -> tuple[Synced, Callable[[], list[Order]], Changes]:
+        self,
+        changes: Changes,
+        request: Sync,
+        held: dict[str, Job],
+        renewal: leases.Renewal | None,
+        heads: Asked | None,
+    ) -> _Decided:
         database, now = self._database, changes.now
-        renewal = self._renewal()
         wants_held = (
             renewal is None or renewal.disturbed or request.wants_held or bool(request.unknown)
         )
@@ -173,7 +177,7 @@ class Shift:
         is_allowed = self.joined.has_site_token or intake.site.allows(self.joined.user)
         if request.room and renewal is not None and is_allowed and not is_repeat:
             changes.save_rows()
-            heads = self._heads if changes.is_empty else None
+            heads = heads if changes.is_empty else None
             claim = self._claimer.claim(changes, request.room, intake.site, heads)
             answer.due_at = answer.due_at or claim.due_at
             # No notice comes when a limit has room again, or when a probe is due.
