@@ -30,6 +30,15 @@ def test_wrapped_values_are_joined():
     assert (asked.name, asked.owner, asked.memory) == ("a-name-that-is-wrapped", "ada", 2 * GIB)
 
 
+@pytest.mark.parametrize(
+    "lines", [("two ", "words"), ("two", " words"), ("fit ", "lr = 3"), ("fit ", "queue = long")]
+)
+def test_a_value_is_wrapped_wherever_its_line_is_full(lines):
+    text = QSTAT.replace("Job_Name = ", "Job_Name = " + "\n\t".join(lines) + " ", 1)
+    asked, plain = (records(it, **IN_UTC)[0].facts[0].data.sighting for it in (text, QSTAT))
+    assert (asked.name, asked.queue) == (f"{''.join(lines)} {plain.name}", plain.queue)
+
+
 def test_bad_bytes_in_the_environment_do_no_harm():
     assert items(QSTAT.encode().replace(b"hunter2", b"\xff"), **IN_UTC) == items(QSTAT, **IN_UTC)
 

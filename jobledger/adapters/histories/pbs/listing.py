@@ -32,6 +32,8 @@ def from_text(lines: Iterator[Line], heading: re.Pattern[str]) -> Iterator[Liste
     #: The lines of each attribute that goes on after its first.
     wrapped: dict[str, list[str]] = {}
     key: str | None = None
+    #: Where attributes are indented with blanks, a tab goes on with a value, even as `a = b`.
+    is_spaced = False
     for number, line in lines:
         size += len(line)
         if "\x1b" in line and not _ATTRIBUTE.match(line):
@@ -41,11 +43,13 @@ def from_text(lines: Iterator[Line], heading: re.Pattern[str]) -> Iterator[Liste
             if listed:
                 yield _unwrapped(listed, wrapped)
             listed, key, size, wrapped = Listed(number, found[1], {}), None, 0, {}
+            is_spaced = False
         elif listed is None:
             yield Rejected(number, "it comes before the first job or node")
         elif size > LONGEST_RECORD:
             raise Unusable(listed.line, "this job or node is over 16 MiB long: remove it")
-        elif found := _ATTRIBUTE.match(line):
+        elif not (is_spaced and line[:1] == "\t") and (found := _ATTRIBUTE.match(line)):
+            is_spaced = line[0] != "\t"
             # A value with raw line ends can look like more attributes, so the first one stands.
             name = spelt(found[1])
             key = None if name in _DROPPED or name in listed.attributes else name
