@@ -18,7 +18,8 @@ class Background:
             worker, thread = self._started.pop()
             worker.stop()
             thread.join()
-        assert not self._errors
+        if self._errors:
+            raise self._errors[0]
 
     def _work(self, worker):
         try:
