@@ -2,7 +2,7 @@
 
 import pytest
 
-from jobledger.domain.job.reports import End, Queueing, Start
+from jobledger.domain.job.reports import End, Queueing, Return, Start
 from jobledger.engine.messages import SiteChange
 
 
@@ -22,6 +22,19 @@ def test_the_schedulers_id_and_reason_are_recorded_once_and_shown(
     assert reasons("local:4711")["scheduler"].endswith("as 4711, and says that it waits: Resources")
     worker.start(id)
     assert (ledger.job(id).native_id, ledger.job(id).message) == ("4711", None)
+
+
+def test_what_keeps_an_attempt_from_being_sent_is_shown_until_it_has_passed(
+    ledger, submit, remote, story, reasons
+):
+    sent, returned, worker = submit(), submit(), remote()
+    worker.claim()
+    worker.sync(*(Queueing(id, 1, None, "a quota is full") for id in (sent, sent, returned)))
+    assert reasons(sent)["scheduler"] == "it waits for the site's scheduler: a quota is full"
+    worker.sync(Queueing(sent, 1, "4711"), Return(returned, 1, "stopping"))
+    assert story(sent)[3:] == ["delayed", "dispatched"]
+    assert reasons(sent)["scheduler"] == "the site's scheduler has it as 4711"
+    assert ledger.job(returned).message is None
 
 
 def test_a_cancel_from_outside_is_not_retried(ledger, submit, remote):

@@ -34,11 +34,12 @@ class Return(Struct, frozen=True, tag="returned", gc=False):
 
 
 class Queueing(Struct, frozen=True, tag="queued", omit_defaults=True, gc=False):
-    """Another scheduler has the attempt under this id. A repeat changes nothing."""
+    """The attempt waits for another scheduler. A repeat changes nothing."""
 
     job: str
     attempt: int
-    native_id: str
+    #: None while it has no id there to be found by, as when a quota keeps it out.
+    native_id: str | None
     #: Why it has not started, in that scheduler's words.
     reason: str | None = None
 

@@ -210,7 +210,9 @@ def _changes(job: Job, fact: Fact) -> dict[str, Any]:
         case events.DependencyMet():
             return {"unmet": (job.unmet or 1) - 1 or None}
         case events.Returned():
-            return {"state": WAITING, "worker": None, "message": None}
+            # Why it could not be sent no longer matters.
+            message = job.message if job.native_id else None
+            return {"state": WAITING, "worker": None, "message": message}
         case events.Stalled():
             return {"state": STALLED}
         case events.Revived():

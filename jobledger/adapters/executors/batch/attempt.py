@@ -8,6 +8,7 @@ from jobledger.adapters.executors.batch.scheduler import Seen
 from jobledger.adapters.executors.batch.spool import Marks
 from jobledger.adapters.executors.contract import AttemptId
 from jobledger.adapters.histories.report import Ending
+from jobledger.domain.job.reports import Queueing, Report
 from jobledger.domain.site.state import Site
 from jobledger.engine.messages import Order
 
@@ -47,7 +48,7 @@ class Attempt(Struct, eq=False):
     stop: Ending | None = None
     is_stop_sent: bool = False
     #: What has been reported, the time being the ledger's.
-    queueing: tuple[str, str | None] | None = None
+    queueing: tuple[str | None, str | None] | None = None
     started_at: int | None = None
 
     @property
@@ -58,6 +59,13 @@ class Attempt(Struct, eq=False):
     def is_unsent(self) -> bool:
         """Whether it is sure that no job was made for it."""
         return self.phase in (Phase.NEW, Phase.STAGING, Phase.READY) and not self.marks.sent
+
+    def waits(self, reason: str | None) -> list[Report]:
+        """The report of its id and that reason, unless it would repeat the last."""
+        if (latest := (self.native_id, reason)) == self.queueing:
+            return []
+        self.queueing = latest
+        return [Queueing(*self.id, *latest)]
 
     def has_been_missing(self, now: float, seconds: float) -> bool:
         """Never at the first time of asking."""

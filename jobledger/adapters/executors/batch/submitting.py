@@ -21,7 +21,7 @@ from jobledger.adapters.histories.report import Ending
 from jobledger.domain.errors import BadInput, Refused
 from jobledger.domain.job.events import Cause
 from jobledger.domain.job.ids import split_id
-from jobledger.domain.job.reports import End, Queueing
+from jobledger.domain.job.reports import End
 from jobledger.engine.port import Port
 
 #: More elements than this would make one submission's files slow to send.
@@ -160,6 +160,11 @@ class Submitting:
             self.refusal, self._next_at = str(full), time.monotonic() + cluster.settings.poll
             for attempt in members.values():
                 attempt.phase = Phase.READY
+            # Those behind it wait too, but keep any refusal that they have had themselves.
+            behind = [each for each in cluster.among(Phase.READY) if each.queueing is None]
+            why = f"it takes no more jobs for now: {full}"
+            told = [report for each in (*members.values(), *behind) for report in each.waits(why)]
+            cluster.tell(Observations(told))
             # Each element counts against a limit on queued jobs, so a large array may never fit.
             return self._due.extend(self._replan(submission, -(-len(members) // 2)))
         except (Refused, BadInput) as refusal:
@@ -168,8 +173,8 @@ class Submitting:
         self.refusal, news = None, Observations()
         for index, attempt in members.items():
             attempt.native_id = id if index is None else scheduler.element(id, index)
-            attempt.phase, attempt.queueing = Phase.SENT, (attempt.native_id, None)
-            news.reports.append(Queueing(*attempt.id, attempt.native_id))
+            attempt.phase = Phase.SENT
+            news.reports += attempt.waits(None)
         cluster.tell(news)
 
     def _fail(self, attempts: Sequence[Attempt], why: Ending) -> None:

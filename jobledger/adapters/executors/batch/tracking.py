@@ -13,7 +13,7 @@ from jobledger.adapters.executors.contract import Observations
 from jobledger.adapters.histories.report import Ending
 from jobledger.domain.job.events import Cause
 from jobledger.domain.job.ids import split_id
-from jobledger.domain.job.reports import Queueing, Start
+from jobledger.domain.job.reports import Start
 
 #: The longest that a network file system takes to show what a node has written.
 _LAG = 60
@@ -63,7 +63,7 @@ def ask(cluster: Cluster) -> None:
         if seen.state != "running" and attempt in had_begun:
             attempt.stop = attempt.stop or REQUEUED
         elif seen.state != "running" and not attempt.marks.began_at:
-            _tell_queueing(attempt, seen.reason, news)
+            news.reports += attempt.waits(seen.reason)
     cluster.tell(news)
     _settle_doubts(cluster)
 
@@ -153,10 +153,4 @@ def _settle_doubts(cluster: Cluster) -> None:
 def _identify(attempt: Attempt, native_id: str, news: Observations) -> None:
     attempt.phase, attempt.native_id = Phase.SENT, native_id
     attempt.missing_since, attempt.is_stop_sent = None, False
-    _tell_queueing(attempt, None, news)
-
-
-def _tell_queueing(attempt: Attempt, reason: str | None, news: Observations) -> None:
-    if (latest := (str(attempt.native_id), reason)) != attempt.queueing:
-        attempt.queueing = latest
-        news.reports.append(Queueing(*attempt.id, *latest))
+    news.reports += attempt.waits(None)

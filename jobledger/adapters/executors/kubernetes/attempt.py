@@ -32,7 +32,7 @@ from jobledger.adapters.executors.local.endings import FILE_ERRORS
 from jobledger.adapters.trials import nni
 from jobledger.domain.errors import BadInput, Refused
 from jobledger.domain.job.events import Cause, Outcome
-from jobledger.domain.job.reports import End, Report, Return, Start
+from jobledger.domain.job.reports import End, Queueing, Report, Return, Start
 from jobledger.domain.quantities import format_duration
 from jobledger.domain.site.state import Site
 from jobledger.engine.messages import Order
@@ -62,7 +62,9 @@ class Attempt:
         self._ordered_at = time.monotonic()
         self._started_at: float | None = None
         self._stuck_since: float | None = None
+        #: The last reason that the cluster gave for a wait, and the last that was reported.
         self._delay: str | None = None
+        self._told: str | None = None
         #: Why the executor is stopping it.
         self._stop: Verdict | None = None
         self._withdrawal: str | None = None
@@ -145,6 +147,8 @@ class Attempt:
         remote = self._remote
         while True:
             self._note_start()
+            if self._started_at is None:
+                self._note_delay()
             if self._withdrawal and not remote.picture.is_placed and not remote.is_in_doubt:
                 self.preempt(self._withdrawal)
             due, overdue = self._next_deadline()
@@ -171,9 +175,15 @@ class Attempt:
             self._started_at = min(self._when(run.get("startedAt")) for run in runs)
             self._report(Start(*self.id, self._ledger_time(self._started_at)))
         self.output.follow(picture.chief, self._is_split)
-        if (delay := verdicts.delay(picture)) and not self._delay:
-            logger.warning("job %s waits for a node: %s", self.order.job, delay)
+
+    def _note_delay(self) -> None:
+        if (delay := verdicts.delay(self._remote.picture)) and not self._delay:
+            logger.warning("job %s waits to start: %s", self.order.job, delay)
         self._delay = delay or self._delay
+        if self._delay and (reason := delay or "its pods are being started") != self._told:
+            self._told = reason
+            # With an id, the ledger would expect the attempt to outlive its worker.
+            self._report(Queueing(*self.id, None, reason))
 
     def _next_deadline(self) -> tuple[float | None, Verdict | None]:
         """When the worker will give up on it, and why."""

@@ -18,7 +18,10 @@ T = TypeVar("T")
 
 
 class Observer(Protocol):
+    @property
+    def is_waiting(self) -> bool: ...
     def see(self, kind: Kind, item: Object, is_gone: bool) -> None: ...
+    def hear(self, complaint: str, is_of_pod: bool) -> None: ...
     def doubt(self) -> None:
         """Changes may have been missed."""
 

@@ -7,14 +7,20 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from jobledger.adapters.executors.contract import AttemptId, Observations, Workplace
-from jobledger.adapters.executors.kubernetes import credentials, kinds, settings, sweeping
+from jobledger.adapters.executors.kubernetes import (
+    complaints,
+    credentials,
+    kinds,
+    settings,
+    sweeping,
+)
 from jobledger.adapters.executors.kubernetes.api import Outage, Rejected
 from jobledger.adapters.executors.kubernetes.attempt import Attempt
 from jobledger.adapters.executors.kubernetes.cluster import Cluster
 from jobledger.adapters.executors.kubernetes.files import storage_root
 from jobledger.domain.capacity import Resources
 from jobledger.domain.errors import Refused
-from jobledger.domain.job.reports import Report, Return, Start
+from jobledger.domain.job.reports import End, Report, Return
 from jobledger.domain.matching import Room
 from jobledger.domain.site.state import Site
 from jobledger.engine.messages import Order
@@ -67,7 +73,7 @@ class KubernetesExecutor:
             seen, self._seen = self._seen, Observations()
         for report in seen.reports:
             id = report.job, report.attempt
-            if type(report) is not Start and (attempt := self._held.pop(id, None)):
+            if isinstance(report, End | Return) and (attempt := self._held.pop(id, None)):
                 self._free = self._free.less(attempt.order.needs, -1)
                 seen.streamed += [id] if attempt.output.streamed else []
                 seen.measurements += attempt.output.last_metrics()
@@ -129,6 +135,7 @@ class KubernetesExecutor:
             api.note(outage)
         cluster.watch(kinds.POD)
         cluster.spawn(sweeping.keep_sweeping(cluster, storage_root(self._settings)))
+        cluster.spawn(complaints.keep_listening(cluster))
         cluster.spawn(self._stream())
 
     async def _close(self) -> None:

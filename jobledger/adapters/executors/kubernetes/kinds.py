@@ -19,6 +19,7 @@ class Kind(NamedTuple):
 
 
 POD = Kind("Pod", "", "pods", "v1")
+EVENT = Kind("Event", "", "events", "v1")
 SECRET = Kind("Secret", "", "secrets", "v1")
 JOB = Kind("Job", "batch", "jobs", "v1")
 TF_JOB = Kind("TFJob", "kubeflow.org", "tfjobs")

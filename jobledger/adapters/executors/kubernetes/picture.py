@@ -89,6 +89,8 @@ class Picture:
     is_gone: bool = False
     #: By uid, in the order in which they were first seen.
     pods: dict[str, Pod] = field(default_factory=dict)
+    #: The latest warning, by whether it is of a pod or of what should make them.
+    complaints: dict[bool, str] = field(default_factory=dict)
 
     @property
     def chief(self) -> Pod | None:

@@ -26,6 +26,14 @@ class Remote:
     def may_exist(self) -> bool:
         return self._workload is not None
 
+    @property
+    def is_waiting(self) -> bool:
+        return self.may_exist and not self.picture.has_begun
+
+    def hear(self, complaint: str, is_of_pod: bool) -> None:
+        self.picture.complaints[is_of_pod] = complaint
+        self.wake()
+
     def see(self, kind: Kind, item: Object, is_gone: bool) -> None:
         (self.picture.see_pod if kind == kinds.POD else self.picture.see_workload)(item, is_gone)
         self.wake()

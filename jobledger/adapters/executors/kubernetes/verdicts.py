@@ -78,12 +78,15 @@ def obstacle(picture: Picture) -> tuple[Verdict, bool] | None:
 
 
 def delay(picture: Picture) -> str | None:
-    """Why the scheduler finds no node, if it has said so."""
+    """Why it does not start, if the cluster has said so."""
+    if suspended := conditions(picture.workload or {}).get("Suspended"):
+        return _words(suspended)
     for pod in picture.pods.values():
         for condition in pod.status.get("conditions") or ():
             if (condition["type"], condition.get("status")) == ("PodScheduled", "False"):
                 return _words(condition)
-    return None
+    # An event outlasts its cause, so one of a pod that could not be made counts only until one is.
+    return picture.complaints.get(bool(picture.pods))
 
 
 def _fault(pod: Pod) -> Verdict | None:

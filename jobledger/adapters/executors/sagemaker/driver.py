@@ -41,8 +41,8 @@ class Driver:
         self.mailbox = Mailbox()
         self._rosters = {k: Roster(self._aws.sagemaker, k, workplace.ledger) for k in kinds.JOBS}
         self._swept_at = float("-inf")
-        #: When each quota that was full is next tried.
-        self._full_until: dict[tuple[str, ...], float] = {}
+        #: When each quota that was full is next tried, and what SageMaker said of it.
+        self._full: dict[tuple[str, ...], tuple[float, Rejected]] = {}
         self._leave_by: float | None = None
         poll = self._poll
         self._stopping = Pace("stop jobs on SageMaker", self._stop, poll)
@@ -136,14 +136,17 @@ class Driver:
             self.mailbox.wake.set()
         elif attempt.stop:
             return self._tell(Observations([Return(*attempt.id, attempt.stop.message)]), each)
-        elif time.monotonic() >= self._full_until.get(each.quota, 0):
+        elif (full := self._full.get(each.quota)) and time.monotonic() < full[0]:
+            each.wait_for_room(full[1])
+            if attempt.phase is Phase.UNKNOWN:
+                attempt.phase = Phase.READY
+        else:
             job, number = attempt.id
             if attempt.phase is Phase.NEW and (job, number - 1) not in self._held:
                 each.stop_the_one_before()
-            if not each.send(any(it.kind is each.kind for it in self._among(Phase.SENT))):
-                self._full_until[each.quota] = time.monotonic() + self._poll
-        elif attempt.phase is Phase.UNKNOWN:
-            attempt.phase = Phase.READY
+            if refusal := each.send(any(it.kind is each.kind for it in self._among(Phase.SENT))):
+                self._full[each.quota] = time.monotonic() + self._poll, refusal
+                each.wait_for_room(refusal)
         self._tell(Observations(each.news()))
 
     def _look(self) -> None:

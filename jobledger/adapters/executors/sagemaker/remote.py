@@ -19,7 +19,7 @@ from jobledger.adapters.executors.sagemaker.logs import Log
 from jobledger.adapters.histories.report import Ending
 from jobledger.domain.errors import BadInput, Refused
 from jobledger.domain.job.events import NO_RESULT, Cause, File, Outcome
-from jobledger.domain.job.reports import End, Queueing, Report, Start
+from jobledger.domain.job.reports import End, Report, Start
 from jobledger.domain.job.work import Done, Work
 from jobledger.domain.quantities import SECOND
 
@@ -51,7 +51,9 @@ class Remote:
         #: What it read. An adopted attempt's may have changed since.
         self._inputs: dict[str, str] | None = None
         self._hit: str | None = None
-        self._is_stopped = self._has_all_logs = self._has_waited = False
+        self._is_stopped = self._has_all_logs = False
+        #: The first word of a full quota. Later ones differ only in how much is in use.
+        self._no_room: str | None = None
 
     @property
     def has_log(self) -> bool:
@@ -82,8 +84,8 @@ class Remote:
         except (BadInput, Refused):  # It was adopted, and the site's options have changed.
             return Contents(self._aws.s3, work, self.kind, json.decode(work.request))
 
-    def send(self, has_peers: bool) -> bool:
-        """False if it waits for room under a quota. `has_peers` if others of its kind run."""
+    def send(self, has_peers: bool) -> Rejected | None:
+        """The refusal, if it must wait under a quota. `has_peers` if others of its kind run."""
         try:
             request = self._request
             if self._inputs is None:
@@ -96,12 +98,18 @@ class Remote:
         except Rejected as rejected:
             may_fit = has_peers if rejected.would_fit is None else rejected.would_fit
             if rejected.is_over_quota and may_fit:
-                self._wait_for_room(rejected)
-                return False
+                # What it reads may change while it waits.
+                self.attempt.phase, self._inputs = Phase.READY, None
+                return rejected
             self._end(Ending("failed", f"SageMaker refused it: {rejected}", Cause.SUBMISSION))
         except (BadInput, Refused) as error:
             self._end(Ending("failed", str(error), Cause.SUBMISSION))
-        return True
+        return None
+
+    def wait_for_room(self, rejected: Rejected) -> None:
+        if self._no_room is None:
+            self._no_room = f"an account quota is full: {rejected}"
+            logger.warning("job %s waits for room under a quota: %s", self._order.job, rejected)
 
     def find(self) -> bool:
         """Whether an earlier request made it. A package has no name until an answer gives one."""
@@ -129,10 +137,9 @@ class Remote:
         began = self._said.get(self.kind.time("Start"))
         is_waiting = attempt.phase is Phase.SENT and not began
         if attempt.native_id:
-            queueing = attempt.native_id, verdicts.delay(self._said) if is_waiting else None
-            if attempt.queueing is None or (queueing[1] and queueing != attempt.queueing):
-                attempt.queueing = queueing
-                found.append(Queueing(*attempt.id, *queueing))
+            found += attempt.waits(verdicts.delay(self._said) if is_waiting else None)
+        elif self._no_room:
+            found += attempt.waits(self._no_room)
         if began and attempt.started_at is None:
             attempt.started_at = self._when(began)
             found.append(Start(*attempt.id, attempt.started_at))
@@ -179,13 +186,6 @@ class Remote:
             None if is_success else verdict.cause, verdict.message or None,
             verdict.kind == "cancelled",
         )  # fmt: skip
-
-    def _wait_for_room(self, rejected: Rejected) -> None:
-        # What it reads may change while it waits.
-        self.attempt.phase, self._inputs = Phase.READY, None
-        if not self._has_waited:
-            self._has_waited = True
-            logger.warning("job %s waits for room under a quota: %s", self._order.job, rejected)
 
     def _create(self, request: Json) -> None:
         attempt, sagemaker = self.attempt, self._aws.sagemaker

@@ -202,6 +202,21 @@ def test_a_full_queue_is_waited_for_and_takes_an_array_in_parts(hpc, stand_ins):
     assert (hpc.ended(id).state, len(stand_ins.calls("sbatch"))) == ("succeeded", 3)
 
 
+def test_why_names_the_limit_that_keeps_jobs_out(hpc, ledger, stand_ins, eventually, workdir):
+    refusal = "echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2; exit 1"
+    stand_ins.put("sbatch", f"[ -e {workdir}/room ] || {{ {refusal}; }}; real")
+    hpc.add(**stand_ins.options)
+    ids = [hpc.submit("true"), hpc.submit("true")]
+    hpc.start()
+    for id in ids:
+        eventually(lambda id=id: "QOSMaxSubmitJobPerUserLimit" in str(ledger.why(id).reasons))
+    (workdir / "room").touch()
+    assert [hpc.ended(id).state for id in ids] == ["succeeded"] * 2
+    assert [e.data for e in ledger.history(ids[0])].count(
+        {"reason": "it takes no more jobs for now: QOSMaxSubmitJobPerUserLimit"}
+    ) == 1
+
+
 def test_a_scratch_directory_that_the_nodes_lack_is_named(hpc, stand_ins):
     stand_ins.put("sbatch", "sed 's|^jl_root=|&/elsewhere|' | real")
     hpc.add(**stand_ins.options).start()

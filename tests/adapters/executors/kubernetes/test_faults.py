@@ -5,6 +5,7 @@ import time
 import pytest
 
 from jobledger import JobSpec
+from jobledger.adapters.executors.kubernetes import complaints
 from tests.adapters.executors.kubernetes.kubelet import now
 from tests.adapters.executors.kubernetes.operators import condition
 from tests.adapters.executors.kubernetes.waiting import end, text
@@ -157,6 +158,54 @@ def test_a_pod_that_finds_no_node_is_given_up_with_the_schedulers_words(
     [ended] = ledger.wait(job.id, timeout=30)
     assert (ended.cause, ended.started_at) == ("submission", None)
     assert "0/3 nodes" in ended.message
+
+
+def test_why_follows_what_keeps_a_job_from_starting(
+    ledger, site, plane, cluster, eventually, monkeypatch
+):
+    monkeypatch.setattr(complaints, "_EVERY", 0.05)
+    cluster.kinds, cluster.schedules, cluster.runs = [], False, False
+    site()
+    job = ledger.submit(JobSpec(command="true", site="k8s"))
+    [workload] = eventually(lambda: cluster.all("Job"))
+    name = workload["metadata"]["name"]
+
+    def complain(kind, name, reason, message):
+        about = {"kind": kind, "name": name, "namespace": cluster.namespace}
+        event = {"metadata": {"generateName": name}, "involvedObject": about, "type": "Warning"}
+        event |= {"reason": reason, "message": message, "lastTimestamp": now()}
+        plane.ask("POST", f"api/v1/namespaces/{cluster.namespace}/events", event)
+
+    def says(words):
+        eventually(lambda: ledger.why(job.id).reasons[-1].message.endswith(f"scheduler: {words}"))
+
+    full = "forbidden: exceeded quota: team, requested: pods=1, used: pods=2, limited: pods=2"
+    complain("Job", name, "FailedCreate", f'Error creating: pods "{name}-x7k2p" is {full}')
+    says(f"FailedCreate: {full}")
+    cluster.kinds = ["Job"]
+    says("its pods are being started")
+    [pod] = cluster.all("Pod")
+    no_node = condition("PodScheduled", "False", "Unschedulable", "0/3 nodes are available")
+    cluster.set_pod(pod, conditions=[no_node])
+    says("Unschedulable: 0/3 nodes are available")
+    cluster.set_pod(pod, conditions=[condition("PodScheduled")])
+    complain("Pod", pod["metadata"]["name"], "FailedMount", "access denied by server")
+    says("FailedMount: access denied by server")
+    assert [each.state for each in ledger.attempts(job.id)] == ["matched"]
+
+
+def test_a_never_twice_job_that_waited_is_not_stranded_by_its_workers_stop(
+    ledger, site, cluster, eventually, caplog
+):
+    cluster.schedules = False
+    worker = site()
+    job = ledger.submit(JobSpec(command="true", site="k8s", never_twice=True))
+    [pod] = eventually(lambda: cluster.all("Pod"))
+    cluster.set_pod(pod, conditions=[condition("PodScheduled", "False", "Unschedulable")])
+    eventually(lambda: "waits to start: Unschedulable" in caplog.text)
+    worker.stop()
+    assert ledger.wait(job.id, timeout=30)[0].cause == "preempted"
+    assert "job.report-refused" not in [event.type for event in ledger.history(job.id)]
 
 
 def test_a_log_that_cannot_be_read_is_said_to_be_missing(ledger, site, cluster):

@@ -11,7 +11,7 @@ from jobledger.adapters.executors.sagemaker.aws import Aws, Outage, SignedOut, s
 from jobledger.adapters.executors.sagemaker.plugin import EXECUTOR
 from jobledger.adapters.executors.sagemaker.roster import Roster
 from jobledger.domain.job.events import Cause
-from jobledger.domain.job.reports import End, Return, Start
+from jobledger.domain.job.reports import End, Queueing, Return, Start
 from tests.adapters.executors import contract
 from tests.adapters.executors.sagemaker.steps import train, work
 
@@ -80,6 +80,18 @@ class TestFaults(contract.OnBench):
         train(bench)
         assert bench.end().cause is None
         assert caplog.text.count("job 1 waits for room under a quota") == 1
+        waiting, sent, *_ = bench.heard(Queueing)
+        assert (waiting.native_id, sent.native_id) == (None, *aws.jobs)
+        assert "quota is full: ResourceLimitExceeded: The account-level" in waiting.reason
+
+    def test_a_job_behind_the_one_that_was_refused_tells_of_the_quota_too(self, bench, stubs):
+        fill_quota(stubs, 1, times=1000)
+        for job in "12":
+            train(bench, job)
+        [waiting] = bench.until(lambda: bench.heard(Queueing, "2"))
+        assert "ResourceLimitExceeded" in waiting.reason
+        bench.executor.withdraw("closing time")
+        stubs.clear("create_training_job")
 
     def test_a_quota_that_could_never_hold_it_fails_it_at_once(self, bench, stubs):
         train(bench, "1")

@@ -134,6 +134,7 @@ def test_an_outage_and_a_full_queue_fail_nothing(
         polls = len(pbs.calls("qselect"))
         eventually(lambda: len(pbs.calls("qselect")) > polls + 3)
         assert ledger.job(first).state == "running"
+    eventually(lambda: "would exceed" in ledger.why(f"{array}[0]").reasons[-1].message)
     probe.open()
     jobs = [ended(id) for id in (first, f"{array}[0]", f"{array}[1]")]
     assert [(job.state, job.attempt) for job in jobs] == [("succeeded", 1)] * 3
