@@ -133,3 +133,9 @@ def test_the_command_takes_a_key(ledger, cli, kind):
     start(ledger, kind, None)
     start(ledger, kind)
     assert cli(kind, "start", f"{kind}.json", "--key", "k").stdout == "2\n"
+
+
+def test_a_repeat_says_that_its_experiment_is_stopped(ledger, cli):
+    start(ledger, "experiment").stop()
+    done = cli("experiment", "start", "experiment.json", "--key", "k", status=1)
+    assert done.stdout == "1\n" and "is stopped: `jobledger experiment resume 1`" in done.stderr

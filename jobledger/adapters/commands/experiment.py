@@ -177,7 +177,8 @@ def _leave(now: ExperimentInfo) -> None:
     sys.stdout.flush()
     codes = {reason.code for reason in now.reasons}
     if now.state == "stopped":
-        raise Refused(f"experiment {now.id} is stopped: {now.reason}")
+        why = now.reason or f"`jobledger experiment resume {now.id}` goes on with it"
+        raise Refused(f"experiment {now.id} is stopped: {why}")
     if codes & {"never", "too-big", "no-trial", "no-worker"}:
         for reason in now.reasons:
             terminal.warn(f"warning: {reason.message}")
