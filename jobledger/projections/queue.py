@@ -43,7 +43,7 @@ WITH RECURSIVE head AS (
     (SELECT * FROM {QUEUED} AND line = $1 {ORDER} LIMIT 1) UNION ALL
     SELECT next.* FROM head, LATERAL (
         SELECT * FROM {QUEUED} AND line = $1 AND shape > head.shape {ORDER} LIMIT 1) next)
-SELECT json_agg(head) FROM head
+SELECT json_agg(head) FROM (SELECT * FROM head LIMIT (SELECT $2::integer)) head
 """.encode()
 #: A stamp names one version of a row, even one whose transaction was rolled back.
 _CHANGED = f"""
@@ -102,16 +102,19 @@ def ask_heads(database: Database, site: str) -> Callable[[], tuple[list[Job], bo
     return fetch
 
 
-def heads_of_line(database: Database, line: int) -> list[Job]:
-    return jobs.decode(database.call(_OF_LINE, b"%d" % line)[0])
+def heads_of_line(database: Database, line: int, most: int | None = None) -> list[Job]:
+    limit = None if most is None else b"%d" % most
+    return jobs.decode(database.call(_OF_LINE, b"%d" % line, limit)[0])
 
 
-def all_heads(database: Database, site: str, matters: Callable[[Job], bool]) -> list[Job]:
-    """The first job of every shape, in the lines that matter to one who asks about a site."""
+def all_heads(
+    database: Database, site: str, matters: Callable[[Job], bool], most: int | None
+) -> list[Job]:
+    """The first job of every shape, or of `most` shapes, in each of a site's lines that matters."""
     found = list(filter(matters, ask_heads(database, site)()[0]))
     for line, shapes in Counter(job.line or 0 for job in found).items():
         if shapes == FIRST_SHAPES:
-            found += heads_of_line(database, line)[shapes:]
+            found += heads_of_line(database, line, most)[shapes:]
     return found
 
 

@@ -75,14 +75,16 @@ def store(ledger: Client, specs: list[Spec], key: str | None) -> Iterator[Job]:
                 # Jobs that need the same get the same answer.
                 elif len(kinds) < _MOST_EXPLAINED and (job.owner, job.needs) not in kinds:
                     kinds.append((job.owner, job.needs))
-                    _warn_if_never(ledger, job)
+                    _warn_if_stuck(ledger, job)
     if failures > _MOST_EXPLAINED:
         terminal.warn(f"{failures:,} jobs failed in all: see `jobledger list --state failed`")
 
 
-def _warn_if_never(ledger: Client, job: Job) -> None:
+def _warn_if_stuck(ledger: Client, job: Job) -> None:
     reasons = ledger.why(job.id).reasons
-    if any(reason.code == "never" for reason in reasons):
+    codes = {reason.code for reason in reasons}
+    is_shut_out = len(job.needs.sites) == 1 and codes & {"banned", "draining"}
+    if "never" in codes or is_shut_out:
         for reason in reasons:
             terminal.warn(f"warning: job {job.id}: {reason.message}")
 

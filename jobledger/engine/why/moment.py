@@ -1,5 +1,6 @@
 """The queue and the workers at the moment that `why` is asked about."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
@@ -19,6 +20,9 @@ from jobledger.projections.past import backlog
 from jobledger.projections.queue import Bounds
 from jobledger.store.database import Database
 
+#: Of a line. Where every job has a shape of its own, reading all would make an answer slow.
+MOST_SHAPES = 2000
+
 
 class Moment(Present):
     def __init__(self, database: Database, cut: Cut, now: int, asked: Job | None = None) -> None:
@@ -27,7 +31,10 @@ class Moment(Present):
         meters = Meters("max_run", limits, self.sites)
         super().__init__(database, policy, meters, Spending(database), now)
         self._asked = asked
+        self._most = MOST_SHAPES if asked else None
         self._heads: dict[str, list[Job]] = {}
+        #: The sites whose heads may not all have been read.
+        self.crowded: set[str] = set()
 
     def ranking(self) -> Ranking:
         return Ranking(self.policy, lambda: self.standing, self.now)
@@ -52,11 +59,13 @@ class Moment(Present):
             heads: dict[int, Job] = {}
             for job in sorted(self._read_heads(site, matters), key=arrival):
                 heads.setdefault(job.shape, job)
+            if max(Counter(job.line for job in heads.values()).values(), default=0) >= MOST_SHAPES:
+                self.crowded.add(site)
             self._heads[site] = [job for job in heads.values() if job.ready_at <= self.now]
         return self._heads[site]
 
     def _read_heads(self, site: str, matters: Callable[[Job], bool]) -> list[Job]:
-        return queue.all_heads(self.database, site, matters)
+        return queue.all_heads(self.database, site, matters, self._most)
 
     def count_before(self, bounds: Bounds, most: int) -> int:
         return queue.count_before(self.database, bounds, most)
@@ -113,7 +122,7 @@ class PastMoment(Moment):
 
     def _read_heads(self, site: str, matters: Callable[[Job], bool]) -> list[Job]:
         with self._reading():
-            still = self._backlog.still_heads(site, matters, self.now)
+            still = self._backlog.still_heads(site, matters, self._most, self.now)
             moved = [job.id for job in self._backlog.moved_heads() if matters(job)]
         return still + self._fold(moved)
 

@@ -161,7 +161,8 @@ class Obstacles:
             plan = matcher.match(moment.heads(matcher), room, scene, moment.now, CHUNK)
             keys: dict[Hashable, str] = {None: f"the room on {host}"}
             keys |= {m.key: f"the free {m.limit.rule.resource}" for m in self._meters(site)}
-            if all(arrival(job) != arrival(self._job) for job in plan.jobs):
+            is_given = any(arrival(job) == arrival(self._job) for job in plan.jobs)
+            if not is_given and site.name not in moment.crowded:
                 for key, kept in plan.reservations.items():
                     if key in keys and kept.job.shape != self._job.shape:
                         yield Reason("reserved", wording.is_kept(kept, keys[key]))

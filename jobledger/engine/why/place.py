@@ -46,6 +46,9 @@ def in_queue(moment: Moment, matcher: Matcher, job: Job) -> Reason:
         "of owners who have used less of their share": count([(head, ready) for head in fairer]),
         "that came earlier": count([(head, arrival(job)) for head in earlier]),
     }
+    if site in moment.crowded:
+        least = f"at least number {sum(counts.values()) + 1:,} in the queue of site {site}"
+        return Reason("queued", f"it is {least}, whose jobs differ too much to count them all")
     if not any(counts.values()):
         return Reason("queued", f"it is first in the queue of site {site}")
     over = "beyond " if _MOST in counts.values() else ""

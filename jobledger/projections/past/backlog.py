@@ -88,11 +88,13 @@ class Backlog:
             self._moved_heads = jobs.select(self._database, query)
         return self._moved_heads
 
-    def still_heads(self, site: str, matters: Callable[[Job], bool], now: int) -> list[Job]:
+    def still_heads(
+        self, site: str, matters: Callable[[Job], bool], most: int | None, now: int
+    ) -> list[Job]:
         """Of each shape in the lines that matter, the first that was ready and has not moved."""
         if not self.is_small:
             return []
-        like = queue.all_heads(self._database, site, matters)
+        like = queue.all_heads(self._database, site, matters, most)
         query = f"""SELECT first.* FROM unnest(%s::bigint[], %s::bigint[]) its(its_line, its_shape),
                     LATERAL (SELECT * FROM {queue.QUEUED} AND line = its_line AND shape = its_shape
                              AND ready_at <= %s AND {self._is_still} {queue.ORDER} LIMIT 1) first"""

@@ -1,3 +1,4 @@
+import re
 from contextlib import closing
 
 import pytest
@@ -6,6 +7,7 @@ from jobledger import JobSpec
 from jobledger.adapters.client.context import identity
 from jobledger.domain.event import Cut
 from jobledger.domain.site.description import Description
+from jobledger.engine.why import moment
 from jobledger.projections.past import backlog
 from jobledger.store.database import Database
 
@@ -183,6 +185,14 @@ def test_the_place_counts_jobs_of_however_many_shapes(ledger, worker, said_now_a
     assert said_now_and_later(130)["queued"].startswith("it is number 129 ")
 
 
+def test_among_too_many_shapes_the_place_is_a_lower_bound(
+    ledger, worker, said_now_and_later, monkeypatch
+):
+    monkeypatch.setattr(moment, "MOST_SHAPES", 10)
+    ledger.submit_many([JobSpec(command="true", memory=n) for n in range(1, 31)])
+    assert re.match("it is at least number 1[01] ", said_now_and_later(30)["queued"])
+
+
 def test_an_owners_throttled_array_is_not_ahead_of_their_other_jobs(submit, worker, reasons):
     submit(array="1-9%1")
     worker.claim()
@@ -237,3 +247,10 @@ def test_a_limit_on_a_resource_that_no_site_has_is_warned_of(ledger, cli):
     said = cli("limit", "set", "max_run_res.matlb=[u:ann=1]").stderr
     assert "no site has a resource matlb" in said
     assert not cli("limit", "set", "max_run_res.matlab=[u:a=1]", "max_run_res.mem=[u:a=1gb]").stderr
+
+
+def test_a_submit_warns_if_its_one_site_takes_no_jobs(ledger, cli):
+    ledger.add_site("annex", executor="local")
+    ledger.ban_site("annex", reason="flooded")
+    assert "flooded" in cli("submit", "--site", "annex", "--", "true").stderr
+    assert "flooded" not in cli("submit", "--", "true").stderr
