@@ -70,7 +70,7 @@ class Engine:
         self._database.close()
 
     def now(self) -> int:
-        return self._database.now()
+        return self._database.read_clock()
 
     def set_up(self) -> Database:
         """The database, with a ledger in it. Every write begins here."""

@@ -24,6 +24,7 @@ _BEGIN = (
     b"SET LOCAL enable_bitmapscan = off",
     b"SET LOCAL jit = off",
 )
+_CLOCK = b"SELECT (date_part('epoch', clock_timestamp()) * 1000000)::bigint"
 
 
 class Conflict(JobledgerError):
@@ -135,6 +136,10 @@ class Database:
         if self._connection is None:
             self._open()
         return time.clock_gettime_ns(time.CLOCK_BOOTTIME) // 1000 + self._clock_offset
+
+    def read_clock(self) -> int:
+        """Unlike `now`, which may lag, this is never before an event that has been committed."""
+        return int(self.call(_CLOCK)[0] or 0)
 
     def set_clock(self, server_time: int) -> None:
         self._clock_offset = server_time - time.clock_gettime_ns(time.CLOCK_BOOTTIME) // 1000

@@ -28,6 +28,12 @@ def test_a_replay_to_a_position_gives_the_counts_of_that_moment(ledger, submit, 
         assert (replay.jobs, replay.events, replay.position) == (counts, position, position)
 
 
+def test_now_is_after_every_event_even_if_the_last_reading_of_the_clock_lags(ledger, submit):
+    id = submit()
+    ledger.port._database.set_clock(ledger.port.now() - 1_000_000)
+    assert ledger.job(id, known_at="now").state == "waiting"
+
+
 def test_what_had_happened_differs_from_what_was_known(ledger, submit, worker):
     id = submit()
     worker.claim()

@@ -80,6 +80,9 @@ class EventStream(Response):
             mark = news.mark
             try:
                 text, is_done = await self._who.use(self._read)
+                if text:
+                    # The token may have been revoked before some of these were recorded.
+                    await self._who.use(lambda _: None)
             except JobledgerError as error:
                 yield b"event: end\ndata: %b\n\n" % json.encode(problems.of(error))
                 return
