@@ -72,7 +72,7 @@ class Subscription(ListenNotifySubscription[Recorder]):
     def __init__(self, recorder: Recorder, gt: int | None, topics: Sequence[str]) -> None:
         self._stopping = Event()
         super().__init__(recorder, gt, topics)
-        self._listener = Thread(target=self._listen, daemon=True)
+        self._listener = Thread(target=self._keep_watch, daemon=True)
         self._listener.start()
 
     def __exit__(self, *args: object, **kwargs: Any) -> None:
@@ -85,7 +85,7 @@ class Subscription(ListenNotifySubscription[Recorder]):
         self._stopping.set()
         super().stop()
 
-    def _listen(self) -> None:
+    def _keep_watch(self) -> None:
         watch = Watch(self._recorder.database, EVENTS_CHANNEL)
         quiet = 0.0
         try:
