@@ -143,7 +143,8 @@ class Driver:
                 if time.monotonic() > deadline:
                     break
                 time.sleep(min(cluster.settings.poll, _LOOK) / 2)
-            cluster.tell(Observations(), [each for each in cluster.among(Phase.ENDED) if each.stop])
+            ended = cluster.among(Phase.ENDED, Phase.COLLECTING)
+            cluster.tell(Observations(), [each for each in ended if each.stop])
             if self._failed_at is None:
                 self._sweep()
         except Outage as outage:

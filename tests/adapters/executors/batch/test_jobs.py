@@ -6,10 +6,13 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
+import time
 
 import pytest
 from msgspec.structs import replace
 
+from jobledger.adapters.executors.batch.collecting import Collecting
 from jobledger.domain.site.description import with_directory
 from tests.adapters.executors.probe import Probe
 
@@ -218,6 +221,26 @@ def test_a_refusal_has_the_schedulers_words(hpc, spooled):
     job = hpc.ended(hpc.submit("true", queue="nowhere"))
     assert job.cause == "submission" and "invalid partition specified: nowhere" in job.message
     assert "Kubernetes" in hpc.ended(hpc.submit("true", image="debian:12")).message
+    hpc.stop()
+    assert not spooled()
+
+
+def test_a_worker_that_stops_while_it_collects_a_cancelled_job_leaves_no_spool(
+    hpc, ledger, spooled, eventually, monkeypatch
+):
+    is_collecting = threading.Event()
+
+    def slowly(*_):
+        is_collecting.set()
+        time.sleep(2)
+        return []
+
+    monkeypatch.setattr(Collecting, "_conclude_all", slowly)
+    hpc.add().start()
+    id = hpc.submit("sleep 600")
+    eventually(lambda: ledger.job(id).state == "running")
+    ledger.cancel(id)
+    assert is_collecting.wait(30)
     hpc.stop()
     assert not spooled()
 
