@@ -5,7 +5,9 @@ BIN := .venv/bin
 
 .PHONY: install demo test lint bench chaos postgresql kubernetes tools slurm
 
+# Where Python may write no bytecode, each command would otherwise compile the package again.
 install: .venv/installed postgresql
+	@$(BIN)/python -m compileall -q jobledger
 
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Jobledger needs Python 3.11 or later: make PYTHON=/path/to/python3.11")'

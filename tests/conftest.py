@@ -49,6 +49,9 @@ class Server:
         self._installation = Installation(home=home)
         self._installation.server.start()
         self._numbers = count()
+        # Each database that is dropped costs a checkpoint, and no test here cuts the power.
+        self.execute("ALTER SYSTEM SET fsync = off")
+        self.execute("SELECT pg_reload_conf()")
 
     def url(self, name):
         return self._installation.url().replace("///postgres?", f"///{name}?")
