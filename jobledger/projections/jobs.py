@@ -36,6 +36,8 @@ INSERT INTO jobledger.jobs (number, element, {", ".join(_COLUMNS)})
 SELECT last_job + generate_series(1, (SELECT $9::integer)),
        {", ".join(f"${10 + n}" for n in range(len(_PLACES) - 1))} FROM head
 """)
+_HAS_ANY = """SELECT true FROM unnest(%s::bigint[]) wanted,
+LATERAL (SELECT FROM jobledger.jobs WHERE number = wanted LIMIT 1) job LIMIT 1"""
 _LOAD = b"""
 SELECT json_agg(job) FROM unnest($1::bigint[], $2::integer[]) wanted(number, element),
 LATERAL (SELECT * FROM jobledger.jobs
@@ -104,6 +106,9 @@ def save(database: Database, jobs: Sequence[Job]) -> None:
 
 def differing(database: Database, jobs: Sequence[Job]) -> list[int]:
     """The places in `jobs` of those whose row is missing or says something else."""
+    # After a restore none has a row, and reading them all as JSON would be a sixth of the work.
+    if not database.value(_HAS_ANY, [f"{{{','.join([str(job.number) for job in jobs])}}}"]):
+        return list(range(len(jobs)))
     rows = database.rows(
         """SELECT (ordinality - 1)::integer
            FROM json_populate_recordset(NULL::jobledger.jobs, %s::json) WITH ORDINALITY folded
