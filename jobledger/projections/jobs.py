@@ -52,6 +52,11 @@ def decode(rows: bytes | str | None) -> list[Job]:
     return _decoder.decode(rows) if rows else []
 
 
+def array(values: Iterable[int | str]) -> bytes:
+    """A parameter for one of PostgreSQL's arrays."""
+    return b"{%b}" % encode(list(values))[1:-1]
+
+
 def select(database: Database, query: str, parameters: Parameters = None) -> list[Job]:
     """The jobs that a query over `jobledger.jobs` gives, in its order."""
     return decode(database.value(f"SELECT json_agg(job)::text FROM ({query}) job", parameters))
@@ -62,8 +67,7 @@ def load(database: Database, ids: Iterable[str]) -> list[Job]:
     keys = [split_id(id) for id in ids]
     if not keys or not database.is_set_up:
         return []
-    columns = (b"{%b}" % encode(column)[1:-1] for column in zip(*keys, strict=True))
-    return decode(database.call(_LOAD, *columns)[0])
+    return decode(database.call(_LOAD, *map(array, zip(*keys, strict=True)))[0])
 
 
 class NewRows(NamedTuple):
@@ -80,7 +84,7 @@ def new_rows(jobs: Sequence[Job]) -> NewRows:
     rows = encode([jobs[n] for n in starts])
     # A plain parameter would end at a NUL, where JSON has the server refuse it.
     if len(starts) > 1 or b"\\u0000" in rows:
-        return NewRows(_APPEND_NEW, [rows, b"{%b}" % encode([*starts, len(jobs)])[1:-1]])
+        return NewRows(_APPEND_NEW, [rows, array([*starts, len(jobs)])])
     values: list[bytes | None] = [None] * len(_PLACES)
     for name, value in to_builtins(jobs[0]).items():
         if value is not None:
@@ -107,7 +111,7 @@ def save(database: Database, jobs: Sequence[Job]) -> None:
 def differing(database: Database, jobs: Sequence[Job]) -> list[int]:
     """The places in `jobs` of those whose row is missing or says something else."""
     # After a restore none has a row, and reading them all as JSON would be a sixth of the work.
-    if not database.value(_HAS_ANY, [f"{{{','.join([str(job.number) for job in jobs])}}}"]):
+    if not database.value(_HAS_ANY, [array(job.number for job in jobs).decode()]):
         return list(range(len(jobs)))
     rows = database.rows(
         """SELECT (ordinality - 1)::integer

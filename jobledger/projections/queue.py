@@ -1,7 +1,7 @@
 """The `jobs` projection as matching and rescue read it. No query scans jobs that cannot run."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct, json
 
@@ -86,10 +86,6 @@ class Load(Struct, array_like=True):
     starts: int
 
 
-def _array(values: Collection[int | str]) -> bytes:
-    return b"{%b}" % jobs.encode(list(values))[1:-1]
-
-
 def ask_heads(database: Database, site: str) -> Callable[[], tuple[list[Job], bool]]:
     """Queue a query for the first job of each shape, ready or not, in the lines that may want the
     site. Its answer also says whether that is one job with none behind it."""
@@ -122,7 +118,8 @@ def changed_heads(
     database: Database, line: int, stamps: dict[int, str]
 ) -> list[tuple[int, str | None, Job | None]]:
     """Of these shapes, those whose head has not that stamp: each with its own, if it has a head."""
-    found = database.call(_CHANGED, b"%d" % line, _array(stamps), _array(stamps.values()))[0]
+    known = jobs.array(stamps), jobs.array(stamps.values())
+    found = database.call(_CHANGED, b"%d" % line, *known)[0]
     return _changes.decode(found) if found else []
 
 
@@ -140,7 +137,7 @@ def ready(
 ) -> list[Job]:
     """`head` and the jobs behind it whose time has come."""
     place = (head.line or 0, head.shape, now, head.ready_at, head.number, head.element)
-    numbers = None if only is None else _array(only)
+    numbers = None if only is None else jobs.array(only)
     return jobs.decode(database.call(_NEXT, *(b"%d" % n for n in place), numbers, b"%d" % limit)[0])
 
 
