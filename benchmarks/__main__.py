@@ -1,13 +1,11 @@
 """Run the benchmarks on a scratch server, and print a Markdown table for each part."""
 
-import compileall
 import os
 from contextlib import nullcontext
 from importlib import import_module
 
 import click
 
-import jobledger
 from benchmarks.server import scratch_server
 
 #: Each is a module here with `rows(server)`.
@@ -27,8 +25,6 @@ def main(parts: tuple[str, ...], server: str | None) -> None:
     """Run PARTS, or all of them. The machine should be otherwise idle."""
     for name in [name for name in os.environ if name.startswith("JOBLEDGER_")]:
         del os.environ[name]
-    # An installed package has its bytecode, but a clone may be kept from writing any.
-    compileall.compile_dir(os.path.dirname(jobledger.__file__), quiet=1)
     with nullcontext(server) if server else scratch_server() as url:
         for name in parts or _PARTS:
             print(f"\n### {name}\n\n| Work | Jobledger | Against | Ratio | Target | Met |")
